@@ -1,0 +1,208 @@
+// Package supervisor keeps a node's worker processes running: one for each slot
+// that the node is given, and none otherwise.
+//
+// Its folder holds:
+//
+//	programs/HASH                 checked copies of code, ready to run
+//	scratch/TOPOLOGY/SLOT/        a slot's own folder
+//	output/TOPOLOGY/SLOT.log      what the slot's workers wrote, and SLOT.log.1 before it
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/rpc"
+	"github.com/spate-stream/spate/internal/workerapi"
+)
+
+const (
+	programsDir = "programs"
+	scratchDir  = "scratch"
+	outputDir   = "output"
+)
+
+// A Supervisor is safe for concurrent use.
+type Supervisor struct {
+	config   Config
+	timing   timing
+	account  *account // nil where workers run as the node's user
+	programs *programs
+
+	ctx    context.Context // ends with Close
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	// mu guards slots, and the state in each.
+	mu    sync.Mutex
+	slots map[Key]*slot
+}
+
+// New returns a Supervisor that runs nothing yet.
+func New(config Config) (*Supervisor, error) {
+	var err error
+	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
+		return nil, err
+	}
+	s := &Supervisor{config: config, timing: defaultTiming, slots: map[Key]*slot{}}
+	err = errors.Join(
+		makeDir(config.Dir, passable),
+		makeDir(s.path(programsDir), passable),
+		makeDir(s.path(scratchDir), passable),
+		makeDir(s.path(outputDir), private),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("make the folder for workers: %w", err)
+	}
+	if config.User != "" {
+		if s.account, err = lookupAccount(config.User, config.Dir); err != nil {
+			return nil, fmt.Errorf("run workers as user %s: %w", config.User, err)
+		}
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.programs = newPrograms(s.path(programsDir), config.Node.Code)
+	return s, nil
+}
+
+// Close stops every worker and waits for them.
+func (s *Supervisor) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.tasks.Wait()
+}
+
+// Apply sets the slots that must run here, and returns without waiting for
+// them. It is cheap to repeat. Spare names other programs to have ready, so that
+// a slot which fails over to this node starts at once; the rest are deleted.
+func (s *Supervisor) Apply(wanted []Spec, spare ...meta.Hash) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		return
+	}
+	keys := make(map[Key]bool, len(wanted))
+	code := slices.Clone(spare)
+	for _, spec := range wanted {
+		keys[spec.Key] = true
+		code = append(code, spec.Code)
+	}
+	for _, hash := range s.programs.retain(code) {
+		s.tasks.Go(func() { _, _ = s.programs.get(s.ctx, hash) }) // A slot that needs it reports the error.
+	}
+	for key, slot := range s.slots {
+		if !keys[key] {
+			slot.wantLocked(nil)
+		}
+	}
+	for _, spec := range wanted {
+		sl := s.slots[spec.Key]
+		if sl == nil {
+			sl = &slot{Supervisor: s, key: spec.Key}
+			s.slots[spec.Key] = sl
+			s.tasks.Go(sl.keepRunning)
+		}
+		sl.wantLocked(&spec)
+	}
+}
+
+// Workers describes the slots that are wanted or still stopping, in order.
+func (s *Supervisor) Workers() []Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := make([]Status, 0, len(s.slots))
+	for key, slot := range s.slots {
+		status := Status{Key: key, Restarts: slot.restarts, LastExit: slot.lastExit}
+		if p := slot.process; p != nil {
+			status.PID, status.Started = p.pid, p.started
+			status.Incarnation = meta.Generation(p.incarnation.Load())
+			status.Memory, status.Report = p.memory.Load(), p.report.Load()
+		}
+		all = append(all, status)
+	}
+	slices.SortFunc(all, func(a, b Status) int {
+		return cmp.Or(cmp.Compare(a.Topology, b.Topology), cmp.Compare(a.Slot, b.Slot))
+	})
+	return all
+}
+
+// Report asks a slot's worker for its state at this moment, and says which
+// incarnation answered.
+func (s *Supervisor) Report(ctx context.Context, key Key) (meta.Report, meta.Generation, error) {
+	p, err := s.registered(key)
+	if err != nil {
+		return meta.Report{}, 0, err
+	}
+	report, err := workerapi.Report.Call(ctx, p.caller.Target, rpc.Empty{})
+	return report, meta.Generation(p.incarnation.Load()), err
+}
+
+// Send passes records to a slot's worker. While there is none it fails with
+// rpc.Unavailable, before reading body.
+func (s *Supervisor) Send(ctx context.Context, key Key, send workerapi.Send, body io.Reader) (workerapi.Receipt, error) {
+	p, err := s.registered(key)
+	if err != nil {
+		return workerapi.Receipt{}, err
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, p.caller.URL+workerapi.SendPath+"?"+send.Query(), body)
+	if err != nil {
+		return workerapi.Receipt{}, err
+	}
+	return p.send(req)
+}
+
+func (s *Supervisor) registered(key Key) (*process, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	slot := s.slots[key]
+	if slot == nil || slot.process == nil || slot.process.incarnation.Load() == 0 {
+		return nil, rpc.Errorf(rpc.Unavailable, "worker %d is not running on this node at the moment", key.Slot)
+	}
+	return slot.process, nil
+}
+
+// Sweep deletes the scratch folders and output of topologies that no longer
+// exist. One that still has a process here is left for a later sweep.
+func (s *Supervisor) Sweep(exists func(meta.TopologyID) bool) error {
+	var errs []error
+	for _, dir := range []string{scratchDir, outputDir} {
+		entries, err := os.ReadDir(s.path(dir))
+		errs = append(errs, err)
+		for _, entry := range entries {
+			id := meta.TopologyID(entry.Name())
+			running := slices.ContainsFunc(s.Workers(), func(w Status) bool { return w.Topology == id })
+			if !running && !exists(id) {
+				errs = append(errs, os.RemoveAll(s.path(dir, entry.Name())))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Supervisor) path(elem ...string) string {
+	return filepath.Join(s.config.Dir, filepath.Join(elem...))
+}
+
+// The modes of folders. Workers of another user can reach what is in a passable
+// one by name, but cannot list it.
+const (
+	private  os.FileMode = 0o700
+	passable os.FileMode = 0o711
+)
+
+// makeDir sets the mode whatever the umask is.
+func makeDir(path string, mode os.FileMode) error {
+	if err := os.MkdirAll(path, mode); err != nil {
+		return err
+	}
+	return os.Chmod(path, mode)
+}
