@@ -11,8 +11,13 @@ import (
 	"github.com/spate-stream/spate/internal/rpc"
 )
 
-// maxCalls bounds the calls that are open on one socket; more wait their turn.
-const maxCalls = 1000
+const (
+	// maxCalls bounds the calls that are open on one socket; more wait their turn.
+	maxCalls = 1000
+	// callWindow bounds the unread bytes of one call. The socket's window covers
+	// every call's, so that sends which are held up cannot starve a Report.
+	callWindow = 256 << 10
+)
 
 // Inherited returns the socket that a worker was given as NodeFD or WorkerFD.
 // The worker's own children do not inherit it.
@@ -62,9 +67,13 @@ func Serve(ctx context.Context, conn net.Conn, handler http.Handler) {
 	defer watched.Close()
 	defer context.AfterFunc(ctx, func() { watched.Close() })()
 	server := &http.Server{
-		Handler:     handler,
-		Protocols:   plainHTTP2(),
-		HTTP2:       &http.HTTP2Config{MaxConcurrentStreams: maxCalls},
+		Handler:   handler,
+		Protocols: plainHTTP2(),
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams:          maxCalls,
+			MaxReceiveBufferPerStream:     callWindow,
+			MaxReceiveBufferPerConnection: maxCalls * callWindow,
+		},
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	_ = server.Serve(&soleListener{conn: watched}) // It always ends with net.ErrClosed.
