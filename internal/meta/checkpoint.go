@@ -51,8 +51,10 @@ type Letter struct {
 	// Component is the bolt that could not process the tuple. It is the spout
 	// for a record that crashed its worker.
 	Component string `json:"component"`
-	Error     string `json:"error"`
-	Attempts  int    `json:"attempts"`
+	// Task is the index of the component's task.
+	Task     int    `json:"task"`
+	Error    string `json:"error"`
+	Attempts int    `json:"attempts"`
 	// From and Stream say where the tuple came from.
 	From   string `json:"from"`
 	Stream string `json:"stream"`

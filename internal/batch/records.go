@@ -1,0 +1,47 @@
+package batch
+
+import (
+	"fmt"
+
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+// A spout's output is kept, and logged, in chunks:
+//
+//	format (1)
+//	for each record: counted stream name, uvarint direct task, counted values
+//
+// A stream goes by name, empty for the default, so that a log still makes sense
+// to a program that has gained streams.
+const chunkFormat = 1
+
+// A Record is one emit of a spout.
+type Record struct {
+	Stream []byte
+	// Direct is the task that the spout named, or 0.
+	Direct meta.TaskID
+	Values []byte
+}
+
+// AppendRecord appends a record to a chunk, which may be empty.
+func AppendRecord(chunk []byte, stream string, direct meta.TaskID, values []byte) []byte {
+	if len(chunk) == 0 {
+		chunk = append(chunk, chunkFormat)
+	}
+	return appendCounted(appendUvarints(appendCounted(chunk, stream), uint64(direct)), values)
+}
+
+// DecodeRecords appends a chunk's records, which point into it, to records.
+func DecodeRecords(records []Record, chunk []byte) ([]Record, error) {
+	if len(chunk) == 0 {
+		return records, ErrDamaged
+	}
+	if chunk[0] != chunkFormat {
+		return records, fmt.Errorf("records have format %d, and this release reads format %d", chunk[0], chunkFormat)
+	}
+	d := decoder[[]byte]{rest: chunk[1:]}
+	for len(d.rest) > 0 {
+		records = append(records, Record{Stream: d.counted(), Direct: meta.TaskID(d.uvarint()), Values: d.counted()})
+	}
+	return records, d.err()
+}

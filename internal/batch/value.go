@@ -1,0 +1,239 @@
+// Package batch encodes values, tuples and the frames that carry them between
+// tasks. A batch is immutable once built, and a decoded value points into it.
+package batch
+
+import (
+	"encoding/binary"
+	"math"
+	"time"
+)
+
+// A value is a tag byte and what the tag calls for. Each value has exactly one
+// encoding, and spout logs and dead letters store it, so it never changes.
+//
+//	0x00-0x7f  string of that many bytes
+//	0x80-0xbf  integer 0 to 63
+//	0xc0-0xc2  null, false, true
+//	0xc3       integer: varint
+//	0xc4       integer above MaxInt64: uvarint
+//	0xc5       float: 8 bytes, little-endian
+//	0xc6       time: varint seconds and uvarint nanoseconds since 1970
+//	0xc7-0xcb  uvarint length, then: a long string; bytes; a list's values;
+//	           a map's string keys and values in key order; a codec's name, as
+//	           a string value, and its bytes
+const (
+	tagSmallInt = 0x80
+	tagNull     = 0xc0 + iota - 1
+	tagFalse
+	tagTrue
+	tagInt
+	tagUint
+	tagFloat
+	tagTime
+	tagString
+	tagBytes
+	tagList
+	tagMap
+	tagCustom
+)
+
+// Kind is the type of a value.
+type Kind uint8
+
+// The kinds. Those from String on keep their content in Value.Str.
+const (
+	Null Kind = iota
+	Bool
+	Int
+	Uint // an integer above MaxInt64
+	Float
+	Time
+	String
+	Bytes
+	List
+	Map
+	Custom
+)
+
+// A Value is a decoded value, or one about to be encoded.
+type Value struct {
+	Kind Kind
+	Nsec uint32
+	Num  uint64
+	Str  string
+}
+
+// StringValue returns s as a value.
+func StringValue(s string) Value { return Value{Kind: String, Str: s} }
+
+// IntValue returns n as a value.
+func IntValue(n int64) Value { return Value{Kind: Int, Num: uint64(n)} }
+
+// UintValue returns n as a value, which is an Int if it fits one.
+func UintValue(n uint64) Value {
+	if n > math.MaxInt64 {
+		return Value{Kind: Uint, Num: n}
+	}
+	return Value{Kind: Int, Num: n}
+}
+
+// FloatValue returns f as a value.
+func FloatValue(f float64) Value { return Value{Kind: Float, Num: math.Float64bits(f)} }
+
+// BoolValue returns b as a value.
+func BoolValue(b bool) Value {
+	if b {
+		return Value{Kind: Bool, Num: 1}
+	}
+	return Value{Kind: Bool}
+}
+
+// TimeValue returns the instant t as a value.
+func TimeValue(t time.Time) Value {
+	return Value{Kind: Time, Num: uint64(t.Unix()), Nsec: uint32(t.Nanosecond())}
+}
+
+// Float returns a Float's number.
+func (v Value) Float() float64 { return math.Float64frombits(v.Num) }
+
+// Time returns a Time's instant, in UTC.
+func (v Value) Time() time.Time { return time.Unix(int64(v.Num), int64(v.Nsec)).UTC() }
+
+// Append encodes v at the end of buf.
+func Append(buf []byte, v Value) []byte {
+	switch v.Kind {
+	case Null:
+		return append(buf, tagNull)
+	case Bool:
+		return append(buf, tagFalse+byte(v.Num))
+	case Int:
+		if v.Num < tagNull-tagSmallInt {
+			return append(buf, tagSmallInt+byte(v.Num))
+		}
+		return binary.AppendVarint(append(buf, tagInt), int64(v.Num))
+	case Uint:
+		return binary.AppendUvarint(append(buf, tagUint), v.Num)
+	case Float:
+		return binary.LittleEndian.AppendUint64(append(buf, tagFloat), v.Num)
+	case Time:
+		return binary.AppendUvarint(binary.AppendVarint(append(buf, tagTime), int64(v.Num)), uint64(v.Nsec))
+	case String:
+		if len(v.Str) < tagSmallInt {
+			return append(append(buf, byte(len(v.Str))), v.Str...)
+		}
+	}
+	buf = binary.AppendUvarint(append(buf, tagString+byte(v.Kind-String)), uint64(len(v.Str)))
+	return append(buf, v.Str...)
+}
+
+// Encoded is encoded bytes, in either form.
+type Encoded interface{ string | []byte }
+
+// Size returns the length of the first value in s, or 0 if there is no whole one.
+func Size[S Encoded](s S) int {
+	if len(s) > 0 && s[0] < tagSmallInt && int(s[0]) < len(s) {
+		return int(s[0]) + 1
+	}
+	return otherSize(s)
+}
+
+func otherSize[S Encoded](s S) int {
+	if len(s) == 0 {
+		return 0
+	}
+	switch tag := s[0]; {
+	case tag < tagSmallInt || tag > tagCustom:
+		return 0
+	case tag <= tagTrue:
+		return 1
+	case tag == tagFloat:
+		if len(s) < 9 {
+			return 0
+		}
+		return 9
+	}
+	num, n := uvarint(s[1:])
+	switch rest := s[1+n:]; {
+	case n == 0:
+		return 0
+	case s[0] == tagTime:
+		if nsec, m := uvarint(rest); m > 0 && nsec < uint64(time.Second) {
+			return 1 + n + m
+		}
+		return 0
+	case s[0] < tagString:
+		return 1 + n
+	case num > uint64(len(rest)):
+		return 0
+	}
+	return 1 + n + int(num)
+}
+
+// Cut decodes the first value of s, and returns the rest. If s does not start
+// with a whole value, it returns null and no rest.
+func Cut(s string) (v Value, rest string) {
+	size := Size(s)
+	if size == 0 {
+		return Value{}, ""
+	}
+	tag, body, rest := s[0], s[1:size], s[size:]
+	switch {
+	case tag < tagSmallInt:
+		return StringValue(body), rest
+	case tag < tagNull:
+		return IntValue(int64(tag - tagSmallInt)), rest
+	case tag == tagNull:
+		return Value{}, rest
+	case tag <= tagTrue:
+		return BoolValue(tag == tagTrue), rest
+	case tag == tagFloat:
+		return Value{Kind: Float, Num: binary.LittleEndian.Uint64([]byte(body))}, rest
+	}
+	num, n := uvarint(body)
+	switch tag {
+	case tagInt:
+		return IntValue(unzigzag(num)), rest
+	case tagUint:
+		return UintValue(num), rest
+	case tagTime:
+		nsec, _ := uvarint(body[n:])
+		return Value{Kind: Time, Num: uint64(unzigzag(num)), Nsec: uint32(nsec)}, rest
+	}
+	return Value{Kind: String + Kind(tag-tagString), Str: body[n:]}, rest
+}
+
+// Skip returns s without its first n values.
+func Skip[S Encoded](s S, n int) S {
+	for range n {
+		s = s[Size(s):]
+	}
+	return s
+}
+
+// Count returns the number of values in s, or -1 if the last is not whole.
+func Count[S Encoded](s S) int {
+	n := 0
+	for ; len(s) > 0; n++ {
+		size := Size(s)
+		if size == 0 {
+			return -1
+		}
+		s = s[size:]
+	}
+	return n
+}
+
+// uvarint is binary.Uvarint for strings too. It returns a length of 0 on error.
+func uvarint[S Encoded](s S) (uint64, int) {
+	var num uint64
+	for i := range min(len(s), binary.MaxVarintLen64) {
+		num |= uint64(s[i]&0x7f) << (7 * i)
+		if s[i] < 0x80 {
+			return num, i + 1
+		}
+	}
+	return 0, 0
+}
+
+func zigzag(n int64) uint64   { return uint64(n<<1) ^ uint64(n>>63) }
+func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
