@@ -1,0 +1,214 @@
+package flow
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+// Sweeps is how many times in each message timeout a collector should be swept.
+const Sweeps = 8
+
+// held is the tuples of one batch, while any tracked one is unsettled.
+type held struct {
+	tuples []Tuple
+	open   int
+	// age counts the sweeps that the group has seen.
+	age int
+}
+
+// A Collector is the outbox of a bolt that settles its tuples by hand. Any
+// goroutine may use it.
+type Collector struct {
+	timeout time.Duration
+	// wake asks the task to call Flush soon.
+	wake func()
+	// report records a failure of the bolt.
+	report func(error)
+
+	mu  sync.Mutex
+	out *Outbox
+	// woken means that wake was called and Flush has not been since.
+	woken bool
+	held  map[*held]struct{}
+	// waited is out.Waited at the last sweep.
+	waited time.Duration
+	roots  map[batch.Root]struct{}
+}
+
+// NewCollector returns a collector that takes over out.
+func NewCollector(out *Outbox, timeout time.Duration, wake func(), report func(error)) *Collector {
+	return &Collector{
+		out: out, timeout: timeout, wake: wake, report: report,
+		held: map[*held]struct{}{}, roots: map[batch.Root]struct{}{},
+	}
+}
+
+// Hold returns the tuples of a batch, which stay valid for good.
+func (c *Collector) Hold(origin *Origin, sender meta.TaskID, r *batch.Reader) []Tuple {
+	count := 0
+	for ahead := *r; ahead.Next(); {
+		count++
+	}
+	h := &held{tuples: make([]Tuple, 0, count)}
+	for r.Next() {
+		h.tuples = append(h.tuples, Tuple{values: r.Values, origin: origin, sender: sender, id: r.Edge, anchors: r.Anchors, held: h})
+		if r.Anchors.Tracked() {
+			h.open++
+		}
+	}
+	if h.open > 0 {
+		c.mu.Lock()
+		c.held[h] = struct{}{}
+		c.mu.Unlock()
+	}
+	return h.tuples
+}
+
+// unlock ends a change that leaves something to flush.
+func (c *Collector) unlock() {
+	if !c.woken {
+		c.woken = true
+		c.wake()
+	}
+	c.mu.Unlock()
+}
+
+// Emit emits count values, which encode appends to a buffer, in the trees of the
+// n anchors. A mistake in the emit fails the anchors, since it may be made in a
+// goroutine where nothing would catch a panic. An anchor that is already settled
+// is passed over: its tree is closed, or is being replayed.
+func (c *Collector) Emit(to Address, n int, anchor func(int) *Tuple, count int, encode func([]byte) []byte) {
+	c.mu.Lock()
+	defer c.unlock()
+	var anchors batch.Anchors
+	for i := range n {
+		switch t := anchor(i); {
+		case t.held == nil || !t.anchors.Tracked():
+		case n == 1:
+			anchors = t.anchors
+		default:
+			c.join(&anchors, t.anchors.Root)
+			for _, root := range t.anchors.More {
+				c.join(&anchors, root)
+			}
+		}
+	}
+	if n > 1 {
+		clear(c.roots)
+	}
+	c.anchor(anchors)
+	c.out.Scratch = encode(c.out.Scratch[:0])
+	if err := Catch(func() error { return c.out.EmitTo(to, count) }); err != nil {
+		c.report(err)
+		for i := range n {
+			if t := anchor(i); c.release(t) {
+				c.out.Fail(t, batch.Panicked, err, 1)
+			}
+		}
+	}
+}
+
+func (c *Collector) join(anchors *batch.Anchors, root batch.Root) {
+	if _, ok := c.roots[root]; ok {
+		return
+	}
+	c.roots[root] = struct{}{}
+	if anchors.Tracked() {
+		anchors.More = append(anchors.More, root)
+	} else {
+		anchors.Root = root
+	}
+}
+
+func (c *Collector) anchor(a batch.Anchors) {
+	if now := &c.out.anchors; a.Root != now.Root || !slices.Equal(a.More, now.More) {
+		c.out.Anchor(a)
+	}
+}
+
+// release marks a tuple settled, and reports whether it was not before.
+func (c *Collector) release(t *Tuple) bool {
+	h := t.held
+	if h == nil {
+		return false
+	}
+	t.held = nil
+	if t.anchors.Tracked() {
+		if h.open--; h.open == 0 {
+			delete(c.held, h)
+		}
+	}
+	return true
+}
+
+// Ack settles a tuple as done. Only the first settlement of a tuple counts.
+func (c *Collector) Ack(t *Tuple) {
+	c.mu.Lock()
+	defer c.unlock()
+	if c.release(t) {
+		c.anchor(t.anchors)
+		c.out.Ack(t)
+	}
+}
+
+// Fail settles a tuple as not done.
+func (c *Collector) Fail(t *Tuple, cause batch.Cause, err error) {
+	if err == nil {
+		err = errors.New("failed with no reason given")
+	}
+	if cause != batch.Rejected {
+		c.report(err)
+	}
+	c.mu.Lock()
+	defer c.unlock()
+	if c.release(t) {
+		c.out.Fail(t, cause, err, 1)
+	}
+}
+
+// Sweep fails the tuples that have been unsettled for the message timeout. It is
+// called between batches and counts calls rather than time, so the timeout stands
+// still while the bolt is in a call, and while it mostly waits for credit.
+func (c *Collector) Sweep() {
+	c.mu.Lock()
+	defer c.unlock()
+	waited := c.out.Waited - c.waited
+	c.waited = c.out.Waited
+	if waited > c.timeout/Sweeps/2 {
+		return
+	}
+	for h := range c.held {
+		if h.age++; h.age <= Sweeps {
+			continue
+		}
+		err := fmt.Errorf("a tuple was neither acked nor failed within %s", c.timeout)
+		c.report(err)
+		for i := range h.tuples {
+			if t := &h.tuples[i]; t.anchors.Tracked() && c.release(t) {
+				c.out.Fail(t, batch.Failed, err, 1)
+			}
+		}
+	}
+}
+
+// Flush sends every batch and ack, and returns the totals so far.
+func (c *Collector) Flush() Counts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.woken = false
+	c.out.Flush()
+	return c.out.Counts
+}
+
+// Mark flushes, and sends a mark to every task downstream.
+func (c *Collector) Mark(m batch.Mark) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.out.Mark(m)
+}

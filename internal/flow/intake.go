@@ -1,0 +1,257 @@
+package flow
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/spate-stream/spate/acker"
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+const (
+	chunkBytes = 32 << 10
+	// A group is what one sync of the log covers, so a logged spout's is larger.
+	groupBytes, loggedGroupBytes = 128 << 10, 2 << 20
+	maxCursor                    = 4096
+	// maxOutcomes bounds the acks that wait for a slow callback.
+	maxOutcomes = 1 << 16
+)
+
+// sourceCursor is the name under which the log keeps the spout's own cursor.
+const sourceCursor = "source"
+
+// An Envelope is what a spout says about a record beside its values.
+type Envelope struct {
+	Stream string
+	Direct meta.TaskID
+	Cursor []byte
+	ID     uint64
+	HasID  bool
+}
+
+// A Group is the records that came while the last group was being dealt with.
+type Group struct {
+	Chunks []acker.Chunk
+	// Cursors are the changes to log with the records.
+	Cursors map[string][]byte
+
+	count, bytes int
+	// acks are the ids of logged records.
+	acks []acker.Outcome
+	// accepted is closed with Accept, if anyone has asked.
+	accepted chan struct{}
+}
+
+// An Intake gathers a spout's records into groups. It holds one group's worth,
+// and then blocks the spout. Any goroutine may use it.
+type Intake struct {
+	task    *Task
+	streams Streams
+	kind    meta.SpoutKind
+	limit   int
+
+	mu sync.Mutex
+	// room, work and told are signalled when Put, Take and Deliver may be able
+	// to go on.
+	room, work, told sync.Cond
+	group            *Group
+	// previous is the group that was taken last, until it is accepted.
+	previous *Group
+	// chunk is the group's unfinished chunk, whose Data is reused.
+	chunk   acker.Chunk
+	scratch []byte
+	cursor  []byte
+	moved   bool // the cursor is in the group
+	// taken and accepted are the offsets after the last record put and accepted.
+	taken, accepted       meta.Offset
+	ready, paused, closed bool
+
+	producers producers
+
+	onAck, onFail func(id uint64)
+	outcomes      []acker.Outcome
+	// calling is the outcome whose callback is running.
+	calling *acker.Outcome
+}
+
+// NewIntake returns the intake of a spout task. It is paused, and not yet started.
+func NewIntake(task *Task, kind meta.SpoutKind, streams Streams) *Intake {
+	in := &Intake{task: task, streams: streams, kind: kind, limit: groupBytes, group: &Group{}, paused: true}
+	if kind.HasLog() {
+		in.limit = loggedGroupBytes
+	}
+	in.room.L, in.work.L, in.told.L = &in.mu, &in.mu, &in.mu
+	context.AfterFunc(task.Ctx, func() { in.change(func() {}) })
+	return in
+}
+
+// change calls f under the lock, and wakes all that wait.
+func (in *Intake) change(f func()) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	f()
+	in.room.Broadcast()
+	in.work.Broadcast()
+	in.told.Broadcast()
+}
+
+// Start lets records in after the given offset. cursors are those from the log.
+func (in *Intake) Start(at meta.Offset, cursors map[string][]byte) {
+	in.change(func() {
+		in.taken, in.accepted, in.ready = at, at, true
+		in.cursor = bytes.Clone(cursors[sourceCursor])
+		in.producers.load(cursors)
+	})
+}
+
+// SourceCursor returns cursors that hold only the spout's own.
+func SourceCursor(cursor []byte) map[string][]byte { return map[string][]byte{sourceCursor: cursor} }
+
+// Pause stops or resumes the taking of records. Those already put go on.
+func (in *Intake) Pause(paused bool) { in.change(func() { in.paused = paused }) }
+
+// Task returns the spout's task.
+func (in *Intake) Task() *Task { return in.task }
+
+// Cursor returns the last cursor that was put.
+func (in *Intake) Cursor() []byte {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return bytes.Clone(in.cursor)
+}
+
+func (in *Intake) blocked() bool {
+	// A spout emits again from OnFail, which must not wait for the callbacks.
+	behind := len(in.outcomes) > maxOutcomes && (in.calling == nil || in.calling.Acked)
+	return !in.ready || in.paused || in.group.bytes >= in.limit || behind
+}
+
+// Put adds a record of count values, which encode appends to a buffer.
+func (in *Intake) Put(env *Envelope, count int, encode func([]byte) []byte) error {
+	switch {
+	case in.kind == meta.Seekable && len(env.Cursor) == 0:
+		return errors.New("a seekable spout must give each record's position, with At")
+	case in.kind == meta.SelfReplaying && !env.HasID:
+		return errors.New("a self-replaying spout must give each record an ID")
+	case len(env.Cursor) > maxCursor:
+		return fmt.Errorf("a cursor of %d bytes is longer than %d", len(env.Cursor), maxCursor)
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.blocked() && !in.closed && in.task.Ctx.Err() == nil {
+		in.room.Wait()
+	}
+	if err := in.task.Ctx.Err(); err != nil {
+		return err
+	}
+	if in.closed {
+		return errors.New("emit after the spout has ended")
+	}
+	in.scratch = encode(in.scratch[:0])
+	if _, err := in.streams.Find(env.Stream, env.Direct, count, len(in.scratch)); err != nil {
+		return err
+	}
+	if len(env.Cursor) > 0 {
+		in.cursor, in.moved = append(in.cursor[:0], env.Cursor...), true
+	}
+	if in.kind == meta.SelfReplaying {
+		in.chunk.IDs = append(in.chunk.IDs, env.ID)
+	} else if env.HasID && in.kind.HasLog() {
+		in.group.acks = append(in.group.acks, acker.Outcome{ID: env.ID, Acked: true})
+	}
+	in.add(env.Stream, env.Direct, in.scratch)
+	return nil
+}
+
+func (in *Intake) add(stream string, direct meta.TaskID, values []byte) {
+	before := len(in.chunk.Data)
+	in.chunk.Data = batch.AppendRecord(in.chunk.Data, stream, direct, values)
+	in.chunk.Count++
+	in.taken++
+	in.group.bytes += len(in.chunk.Data) - before
+	if in.group.count++; in.group.count == 1 {
+		in.work.Signal()
+	}
+	if len(in.chunk.Data) >= chunkBytes {
+		in.seal()
+	}
+}
+
+func (in *Intake) seal() {
+	done := in.chunk
+	done.Data = bytes.Clone(done.Data)
+	if in.kind == meta.Seekable {
+		done.Cursor = bytes.Clone(in.cursor)
+	}
+	in.group.Chunks = append(in.group.Chunks, done)
+	in.chunk = acker.Chunk{Data: in.chunk.Data[:0]}
+	if cap(in.chunk.Data) > 1<<20 {
+		in.chunk.Data, in.scratch = nil, nil
+	}
+}
+
+// Take waits for records, and returns all there are, or nil once the task stops.
+// The caller must Accept the group before it takes another.
+func (in *Intake) Take() *Group {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for in.group.count == 0 {
+		if in.task.Ctx.Err() != nil {
+			return nil
+		}
+		in.work.Wait()
+	}
+	if in.chunk.Count > 0 {
+		in.seal()
+	}
+	g := in.group
+	if in.kind.HasLog() {
+		g.Cursors = in.producers.changes()
+		if in.moved {
+			g.Cursors[sourceCursor] = bytes.Clone(in.cursor)
+		}
+	}
+	in.previous, in.group, in.moved = g, &Group{}, false
+	in.room.Broadcast()
+	return g
+}
+
+// Accept confirms a group's records to their source.
+func (in *Intake) Accept(g *Group) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.accepted += meta.Offset(g.count)
+	in.previous = nil
+	if g.accepted != nil {
+		close(g.accepted)
+	}
+	in.notify(g.acks)
+}
+
+// IntakeState is an intake at one moment.
+type IntakeState struct {
+	Ready, Paused   bool
+	Taken, Accepted meta.Offset
+	// Calling means that callbacks are running or due, and may emit.
+	Calling bool
+}
+
+// State returns the intake's state.
+func (in *Intake) State() IntakeState {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return IntakeState{Ready: in.ready, Paused: in.paused, Taken: in.taken, Accepted: in.accepted, Calling: in.busy()}
+}
+
+// CloseAt ends the input if the last record is just below offset and no callback
+// could add another, and reports whether it did.
+func (in *Intake) CloseAt(offset meta.Offset) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.closed = in.closed || in.taken == offset && !in.busy()
+	return in.closed
+}

@@ -1,0 +1,253 @@
+package flow
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spate-stream/spate/grouping"
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+// Linger is about the longest that a busy task holds back a batch or an ack.
+const Linger = 5 * time.Millisecond
+
+// MinBatch is the size, in bytes, at which a channel's batches start.
+const MinBatch = 128
+
+// maxAcks bounds the acks that wait for a flush.
+const maxAcks = 4096
+
+// maxError bounds the text of a failure.
+const maxError = 4096
+
+// Ackers takes acks and failures to the spout tasks that own their roots, in order.
+type Ackers interface {
+	// Ack must not keep the slice.
+	Ack([]batch.Ack)
+	// Fail also takes the failures of untracked tuples.
+	Fail(*batch.Failure)
+}
+
+// Counts are a task's totals.
+type Counts struct {
+	Emitted, Succeeded, Failed uint64
+	// Waited is the time spent sending, which is mostly waiting for credit.
+	Waited time.Duration
+}
+
+// An Outbox is all that leaves a task. One goroutine uses it at a time.
+//
+// The edge ids of the tuples that it emits and acks are XORed together while the
+// anchors stay the same, so a tree costs a task one ack however many of its
+// tuples pass in a row.
+type Outbox struct {
+	Counts
+	Streams Streams
+	// Scratch is room in which to encode an emit.
+	Scratch []byte
+
+	task    meta.TaskID
+	ackers  Ackers
+	plain   *Stream // the default stream, unless it is direct
+	anchors batch.Anchors
+	// stamp changes with anchors, and is never 0.
+	stamp uint64
+	xor   uint64
+	acks  []batch.Ack
+	dirty []*channel
+	// spilled is when every channel last had its chance to send.
+	spilled time.Time
+
+	noted *[]meta.TaskID
+	view  Tuple
+	views arena
+}
+
+// NewOutbox returns the outbox of a task.
+func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
+	o := &Outbox{task: task, Streams: streams, ackers: ackers, stamp: 1}
+	for _, s := range streams {
+		if s.Name == meta.DefaultStream && !s.direct() {
+			o.plain = s
+		}
+		for _, sub := range s.Subscribers {
+			sub.keyed = sub.Grouping.Keyed()
+			sub.single = sub.Grouping != grouping.All && sub.Grouping != grouping.Direct && sub.Grouping != grouping.Custom
+			sub.channels = make([]channel, len(sub.Tasks))
+			for i := range sub.channels {
+				sub.channels[i] = channel{limit: MinBatch, target: sub.Tasks[i], pipe: sub.Pipes[i], sub: sub}
+				sub.channels[i].Reset()
+			}
+		}
+	}
+	return o
+}
+
+// An Address says where an emit goes. The zero value is the default stream.
+type Address struct {
+	Stream string
+	Direct meta.TaskID
+	// Noted, if set, gains the tasks to which the tuple is sent.
+	Noted *[]meta.TaskID
+}
+
+// EmitPlain emits the count values in Scratch on the default stream.
+func (o *Outbox) EmitPlain(count int) error {
+	if s := o.plain; s != nil && count == len(s.Fields) && len(o.Scratch) <= batch.MaxTuple {
+		o.Emit(s, 0, o.Scratch)
+		return nil
+	}
+	return o.EmitTo(Address{}, count)
+}
+
+// EmitTo emits the count values in Scratch.
+func (o *Outbox) EmitTo(to Address, count int) error {
+	s, err := o.Streams.Find(to.Stream, to.Direct, count, len(o.Scratch))
+	if err != nil {
+		return err
+	}
+	o.noted = to.Noted
+	defer func() { o.noted = nil }()
+	o.Emit(s, to.Direct, o.Scratch)
+	return nil
+}
+
+// Anchor puts the emits and acks that follow in the given trees, and returns the
+// anchors that held before.
+func (o *Outbox) Anchor(anchors batch.Anchors) batch.Anchors {
+	o.gather()
+	was := o.anchors
+	o.anchors = anchors
+	o.stamp++
+	return was
+}
+
+// AnchorTo puts the emits and acks that follow in the trees of t.
+func (o *Outbox) AnchorTo(t *Tuple) {
+	o.gather()
+	o.anchors = t.anchors
+	o.stamp++
+}
+
+// Ack settles a tuple, to which the outbox must be anchored.
+func (o *Outbox) Ack(t *Tuple) { o.AckID(t.id) }
+
+// AckID settles the edge with this id in the current trees.
+func (o *Outbox) AckID(id uint64) {
+	o.xor ^= id
+	o.Succeeded++
+}
+
+// gather turns the running XOR into acks.
+func (o *Outbox) gather() {
+	if o.xor != 0 && o.anchors.Tracked() {
+		o.acks = append(o.acks, batch.Ack{Root: o.anchors.Root, XOR: o.xor})
+		for _, root := range o.anchors.More {
+			o.acks = append(o.acks, batch.Ack{Root: root, XOR: o.xor})
+		}
+	}
+	o.xor = 0
+	if len(o.acks) >= maxAcks {
+		o.flushAcks()
+	}
+}
+
+func (o *Outbox) flushAcks() {
+	if len(o.acks) > 0 {
+		o.ackers.Ack(o.acks)
+		o.acks = o.acks[:0]
+	}
+}
+
+// Fail settles a tuple that was tried so many times and did not succeed.
+func (o *Outbox) Fail(t *Tuple, cause batch.Cause, err error, tries int) {
+	o.Failed++
+	o.fail(t, o.task, cause, err.Error(), tries)
+}
+
+func (o *Outbox) fail(t *Tuple, at meta.TaskID, cause batch.Cause, reason string, tries int) {
+	// A failure may settle the tuple, so the ids of its children must go first.
+	o.gather()
+	o.flushAcks()
+	if len(reason) > maxError {
+		reason = strings.ToValidUTF8(reason[:maxError], "") + "…"
+	}
+	f := batch.Failure{
+		Root: t.anchors.Root, ID: t.id, Edge: t.origin.Edge, Task: at, Values: strings.Clone(t.values),
+		Error: reason, Tries: tries, Successes: o.Succeeded, Cause: cause,
+	}
+	o.ackers.Fail(&f)
+	for _, root := range t.anchors.More {
+		if cause == batch.Rejected { // One dead letter is enough.
+			o.acks = append(o.acks, batch.Ack{Root: root, XOR: t.id})
+			continue
+		}
+		f.Root = root
+		o.ackers.Fail(&f)
+	}
+}
+
+// send sends a channel's batch. A slow target must not hold up the other targets
+// or the acks, so whatever can leave at once does so before a long wait.
+func (o *Outbox) send(ch *channel) {
+	start := time.Now()
+	if start.Sub(o.spilled) > Linger || !ch.pipe.Ready(Linger) {
+		o.spilled = start
+		for _, other := range o.dirty {
+			if other != ch && len(other.Body) > 0 && other.pipe.Ready(0) {
+				o.push(other)
+			}
+		}
+		o.gather()
+		o.flushAcks()
+	}
+	o.push(ch)
+	o.Waited += time.Since(start)
+}
+
+func (o *Outbox) push(ch *channel) {
+	var ok bool
+	if ch.limit, ok = ch.pipe.Send(ch.Seed, ch.Body); !ok {
+		t := Tuple{origin: ch.sub.Origin}
+		for r := batch.NewReader(string(ch.Body), ch.Seed, len(t.origin.Fields)); r.Next(); {
+			t.Load(&r)
+			o.fail(&t, ch.target, batch.Rejected, "the cycle's queue to this bolt is full", 0)
+		}
+	}
+	ch.Reset()
+	ch.stamp = 0
+}
+
+// Flush sends every batch and ack.
+func (o *Outbox) Flush() {
+	o.spilled = time.Now()
+	for _, ch := range o.dirty {
+		if len(ch.Body) > 0 {
+			o.send(ch)
+		}
+		ch.dirty = false
+		ch.pipe.Flush()
+	}
+	o.dirty = o.dirty[:0]
+	o.gather()
+	o.flushAcks()
+	if cap(o.Scratch) > 1<<20 {
+		o.Scratch = nil
+	}
+}
+
+// Mark flushes, and sends a mark to every task downstream.
+func (o *Outbox) Mark(m batch.Mark) {
+	o.Flush()
+	for _, s := range o.Streams {
+		for _, sub := range s.Subscribers {
+			if sub.Back {
+				continue
+			}
+			for _, pipe := range sub.Pipes {
+				pipe.Mark(m)
+			}
+		}
+	}
+}

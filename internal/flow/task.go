@@ -1,0 +1,20 @@
+package flow
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+// A Task is what user code may know of its surroundings.
+type Task struct {
+	Self  meta.Task
+	Graph *meta.Graph
+	Ctx   context.Context
+	Log   *slog.Logger
+	Clock func() time.Time
+	// Dir is where relative paths start.
+	Dir string
+}

@@ -1,0 +1,83 @@
+// Package flow is the machinery behind the types that users' code holds: it
+// routes a task's emits into batches, and gathers its acks. It owns no goroutine
+// and no socket; the worker plugs those in.
+package flow
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+// An Origin describes the tuples on one edge.
+type Origin struct {
+	Edge              int
+	Component, Stream string
+	Fields            []string
+}
+
+// Origins returns the origin of each of a graph's edges.
+func Origins(g *meta.Graph) []Origin {
+	origins := make([]Origin, len(g.Edges))
+	for i, e := range g.Edges {
+		origins[i] = Origin{Edge: i, Component: e.From, Stream: e.Stream, Fields: g.Component(e.From).Stream(e.Stream).Fields}
+	}
+	return origins
+}
+
+// A Tuple is a view of one tuple in a batch.
+type Tuple struct {
+	values  string
+	origin  *Origin
+	sender  meta.TaskID
+	id      uint64
+	anchors batch.Anchors
+	// held is the group that holds a tuple settled by hand, and nil once it is settled.
+	held *held
+}
+
+// NewTuple returns an untracked tuple.
+func NewTuple(origin *Origin, sender meta.TaskID, values string) *Tuple {
+	return &Tuple{origin: origin, sender: sender, values: values}
+}
+
+// Begin readies t for the tuples of one batch.
+func (t *Tuple) Begin(origin *Origin, sender meta.TaskID) { *t = Tuple{origin: origin, sender: sender} }
+
+// Load makes t the reader's current tuple. It must see each tuple of the batch.
+func (t *Tuple) Load(r *batch.Reader) {
+	t.values, t.id = r.Values, r.Edge
+	if r.Moved {
+		t.anchors = r.Anchors
+	}
+}
+
+// Origin returns where the tuple came from.
+func (t *Tuple) Origin() *Origin { return t.origin }
+
+// Sender returns the task that emitted the tuple.
+func (t *Tuple) Sender() meta.TaskID { return t.sender }
+
+// Values returns the encoded values.
+func (t *Tuple) Values() string { return t.values }
+
+// Suspect reports whether the tuple comes of a record that has failed before.
+func (t *Tuple) Suspect() bool { return t.anchors.Try.Suspect() }
+
+// Field returns the value of the named field, and panics if there is none.
+func (t *Tuple) Field(name string) batch.Value {
+	i := slices.Index(t.origin.Fields, name)
+	if i < 0 {
+		panic(fmt.Sprintf("the tuples of %q have no field %q, only %s", t.origin.Component, name, strings.Join(t.origin.Fields, ", ")))
+	}
+	v, _ := batch.Cut(batch.Skip(t.values, i))
+	return v
+}
+
+// WholeRecord returns a tuple that stands for a spout's record, for Outbox.Fail.
+func WholeRecord(root batch.Root, id uint64, values string) *Tuple {
+	return &Tuple{origin: &Origin{Edge: batch.NoEdge}, values: values, id: id, anchors: batch.Anchors{Root: root}}
+}

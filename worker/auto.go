@@ -1,0 +1,137 @@
+package worker
+
+import (
+	"errors"
+
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/topology"
+)
+
+// maxTries is how often a tuple is tried in place before its tree fails.
+const maxTries = 4
+
+var errNoExecute = errors.New("the bolt's handler has no Execute")
+
+// An autoBolt anchors and acks for its user code.
+type autoBolt struct {
+	*boltTask
+	handler topology.Handler
+	in      flow.Tuple
+	// emitted is the outbox's count before the current call.
+	emitted uint64
+	// streak counts the failed calls since the outbox had so many successes.
+	streak    int
+	successes uint64
+}
+
+func openAuto(b *boltTask, open topology.PerTask) (executor, error) {
+	handler, err := open(b.user())
+	if err != nil {
+		return nil, err
+	}
+	if handler.Execute == nil {
+		return nil, errNoExecute
+	}
+	return &autoBolt{boltTask: b, handler: handler}, nil
+}
+
+func (a *autoBolt) execute(origin *flow.Origin, sender meta.TaskID, r *batch.Reader) {
+	a.in.Begin(origin, sender)
+	a.out.AnchorTo(&a.in)
+	for a.Ctx.Err() == nil {
+		err := flow.Catch(func() error { return a.untilError(r) })
+		if err == nil {
+			return
+		}
+		a.settle(err)
+	}
+}
+
+// untilError is the hot loop. It leaves the tuple that failed in a.in.
+func (a *autoBolt) untilError(r *batch.Reader) error {
+	for a.breathe() && r.Next() {
+		if a.in.Load(r); r.Moved {
+			a.out.AnchorTo(&a.in)
+		}
+		if err := a.call(); err != nil {
+			return err
+		}
+		a.out.Ack(&a.in)
+	}
+	return nil
+}
+
+func (a *autoBolt) call() error {
+	a.emitted = a.out.Emitted
+	return a.handler.Execute((*topology.Tuple)(&a.in), (*topology.Emitter)(a.out))
+}
+
+// settle deals with a tuple whose call has failed.
+func (a *autoBolt) settle(err error) {
+	for tries := 1; err != nil; tries++ {
+		if _, ok := errors.AsType[*topology.Rejection](err); ok {
+			a.out.Fail(&a.in, batch.Rejected, err, tries)
+			return
+		}
+		a.report(err)
+		if !a.backOff() {
+			return
+		}
+		if cause := causeOf(err); cause == batch.Panicked || tries == maxTries || a.out.Emitted != a.emitted {
+			a.out.Fail(&a.in, cause, err, tries)
+			return
+		}
+		err = flow.Catch(a.call)
+	}
+	a.out.Ack(&a.in)
+}
+
+func causeOf(err error) batch.Cause {
+	if stackOf(err) != "" {
+		return batch.Panicked
+	}
+	return batch.Failed
+}
+
+// backOff slows a task whose calls all fail, and reports whether the worker still
+// runs. A suspect has done its waiting at its spout.
+func (a *autoBolt) backOff() bool {
+	if a.successes != a.out.Succeeded {
+		a.successes, a.streak = a.out.Succeeded, 0
+	}
+	if a.in.Suspect() {
+		return a.Ctx.Err() == nil
+	}
+	a.streak++
+	a.flushLocked()
+	a.hold()
+	return a.w.sleep(backoff(a.streak))
+}
+
+func (a *autoBolt) unanchored(call func(*topology.Emitter) error) error {
+	if call == nil {
+		return nil
+	}
+	a.out.Anchor(batch.Anchors{})
+	return call((*topology.Emitter)(a.out))
+}
+
+func (a *autoBolt) tick() error       { return a.unanchored(a.handler.Tick) }
+func (a *autoBolt) finish() error     { return a.unanchored(a.handler.Finish) }
+func (a *autoBolt) close() error      { return optional(a.handler.Close) }
+func (a *autoBolt) mark(m batch.Mark) { a.out.Mark(m) }
+func (*autoBolt) sweep()              {}
+
+func (a *autoBolt) flush() flow.Counts {
+	a.out.Flush()
+	return a.out.Counts
+}
+
+func optional(call func() error) error {
+	if call == nil {
+		return nil
+	}
+	return call()
+}

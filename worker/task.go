@@ -1,0 +1,124 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/topology"
+)
+
+const (
+	// logInterval is the least time between two errors in one task's log.
+	logInterval = time.Second
+	maxBackoff  = time.Second
+)
+
+// backoff returns the wait after so many failures in a row: none after the first,
+// then a millisecond, and twice as long each time.
+func backoff(failures int) time.Duration {
+	return min(time.Millisecond<<min(failures, 16)/4, maxBackoff).Truncate(time.Millisecond)
+}
+
+// A task is what spout and bolt tasks have in common.
+type task struct {
+	flow.Task
+	w   *Worker
+	out *flow.Outbox
+
+	status struct {
+		sync.Mutex
+		counts flow.Counts
+		err    *meta.TaskError
+		logged time.Time
+		// unlogged counts the errors since the last that was logged.
+		unlogged int
+	}
+}
+
+func newTask(w *Worker, self meta.Task) *task {
+	return &task{w: w, Task: flow.Task{
+		Self: self, Graph: w.graph, Ctx: w.ctx, Clock: w.cfg.Clock.Now, Dir: w.cfg.Dir,
+		Log: w.cfg.Logger.With("component", self.Component.Name, "task", self.Index),
+	}}
+}
+
+func (t *task) user() *topology.Task { return (*topology.Task)(&t.Task) }
+
+// publish makes the task's totals visible to reports.
+func (t *task) publish(counts flow.Counts) {
+	t.status.Lock()
+	defer t.status.Unlock()
+	t.status.counts = counts
+}
+
+func (t *task) describe() meta.TaskReport {
+	t.status.Lock()
+	defer t.status.Unlock()
+	c := t.status.counts
+	return meta.TaskReport{Task: t.Self.Name(), Executed: c.Succeeded + c.Failed, Emitted: c.Emitted, Failed: c.Failed, Error: t.status.err}
+}
+
+// report records a failure in user code, unless the worker's stopping explains it.
+func (t *task) report(err error) {
+	if t.Ctx.Err() != nil {
+		return
+	}
+	if t.w.cfg.OnError != nil {
+		t.w.cfg.OnError(t.Self.Name(), err)
+	}
+	failure := &meta.TaskError{Time: time.Now(), Message: fmt.Sprintf("%.4096s", err), Stack: stackOf(err)}
+	t.status.Lock()
+	t.status.err = failure
+	unlogged, quiet := t.status.unlogged, failure.Time.Sub(t.status.logged) < logInterval
+	if t.status.unlogged++; !quiet {
+		t.status.logged, t.status.unlogged = failure.Time, 0
+	}
+	t.status.Unlock()
+	if quiet {
+		return
+	}
+	attrs := []slog.Attr{slog.String("error", failure.Message)}
+	if unlogged > 0 {
+		attrs = append(attrs, slog.Int("more_since_last", unlogged))
+	}
+	if failure.Stack != "" {
+		attrs = append(attrs, slog.String("stack", failure.Stack))
+	}
+	t.Log.LogAttrs(t.Ctx, slog.LevelError, "task failed", attrs...)
+}
+
+func stackOf(err error) string {
+	if p, ok := errors.AsType[*flow.Panic](err); ok {
+		return p.Stack
+	}
+	return ""
+}
+
+// persist calls user code until it succeeds, and reports whether it did before
+// the worker stopped.
+func (t *task) persist(call func() error) bool {
+	for failures := 1; ; failures++ {
+		start := time.Now()
+		err := flow.Catch(call)
+		switch {
+		case err == nil:
+			return true
+		case t.w.cfg.FailFast:
+			if stack := stackOf(err); stack != "" {
+				err = fmt.Errorf("%w\n%s", err, stack)
+			}
+			t.w.fail(fmt.Errorf("%s: %w", t.Self.Name(), err))
+		case time.Since(start) > 10*maxBackoff:
+			failures = 1
+		}
+		t.report(err)
+		if !t.w.sleep(backoff(failures + 6)) {
+			return false
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package worker
+
+import (
+	"slices"
+
+	"github.com/spate-stream/spate/grouping"
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/topology"
+)
+
+// wire makes the worker's links and tasks, and the channels between them.
+func (w *Worker) wire() {
+	w.links = make([]*link, len(w.cfg.Plan.Peers))
+	for slot := range w.links {
+		if meta.Slot(slot) != w.cfg.Slot {
+			w.links[slot] = newLink(w, meta.Slot(slot))
+		}
+	}
+	for _, t := range w.tasks {
+		if w.isLocal(t.ID) && t.Component.Spout == "" {
+			w.bolts[t.ID] = newBoltTask(w, t)
+		}
+	}
+	for _, b := range w.bolts { // Every inbox must exist before any channel.
+		b.out = w.outbox(b.task, w.streams(b.task, b.Self.Component))
+	}
+	for _, t := range w.tasks {
+		if w.isLocal(t.ID) && t.Component.Spout != "" {
+			base := newTask(w, t)
+			w.spouts[t.ID] = newSpoutTask(base, w.streams(base, t.Component), w.cfg.Program.Spouts[t.Component.Name])
+		}
+	}
+	if w.isLocal(w.redriveTask()) {
+		w.redriver = newRedriver(w)
+		w.spouts[w.redriveTask()] = w.redriver.spout
+	}
+}
+
+// redriveTask is the id of the spout task that redrives dead letters.
+func (w *Worker) redriveTask() meta.TaskID { return meta.TaskID(len(w.tasks) + 1) }
+
+func (w *Worker) slotOf(task meta.TaskID) meta.Slot {
+	if task == w.redriveTask() {
+		return 0
+	}
+	return w.cfg.Slots[task-1]
+}
+
+func (w *Worker) isLocal(task meta.TaskID) bool { return w.slotOf(task) == w.cfg.Slot }
+
+func (w *Worker) outbox(t *task, streams flow.Streams) *flow.Outbox {
+	return flow.NewOutbox(t.Self.ID, streams, &ackers{w: w})
+}
+
+// streams connects a task to the subscribers of a component's streams.
+func (w *Worker) streams(t *task, c *meta.Component) flow.Streams {
+	var streams flow.Streams
+	for _, declared := range c.Streams {
+		s := &flow.Stream{Name: declared.Name, Fields: declared.Fields}
+		for i, e := range w.graph.Edges {
+			if e.From == c.Name && e.Stream == s.Name {
+				s.Subscribers = append(s.Subscribers, w.subscriber(t, i, e.Grouping))
+			}
+		}
+		if w.cfg.Tap != nil {
+			origin := &flow.Origin{Component: c.Name, Stream: s.Name, Fields: s.Fields}
+			s.Tap = func(values []byte) { w.cfg.Tap((*topology.Tuple)(flow.NewTuple(origin, t.Self.ID, string(values)))) }
+		}
+		streams = append(streams, s)
+	}
+	return streams
+}
+
+// subscriber connects a task to the bolt at the end of an edge.
+func (w *Worker) subscriber(t *task, edge int, kind grouping.Kind) *flow.Subscriber {
+	e, origin := w.graph.Edges[edge], &w.origins[edge]
+	if kind == grouping.None && t.Self.ID == w.redriveTask() {
+		kind = grouping.Shuffle
+	}
+	sub := &flow.Subscriber{Origin: origin, Tasks: w.graph.TaskIDs(e.To), Back: e.Back, Grouping: kind}
+	pace := newPace(max(len(sub.Tasks), w.graph.Component(e.From).Parallelism))
+	var local []int
+	for i, target := range sub.Tasks {
+		p := basePipe{w: w, channel: batch.Channel{Edge: edge, Sender: t.Self.ID, Target: target}, back: e.Back}
+		switch bolt := w.bolts[target]; {
+		case bolt == nil:
+			sub.Pipes = append(sub.Pipes, &remotePipe{basePipe: p, link: w.links[w.slotOf(target)], pace: pace})
+			continue
+		case kind == grouping.None:
+			sub.Pipes = append(sub.Pipes, &inlinePipe{basePipe: p, target: bolt, pace: pace})
+		default:
+			sub.Pipes = append(sub.Pipes, &localPipe{basePipe: p, target: bolt, window: newWindow(pace, e.Back)})
+		}
+		local = append(local, i)
+	}
+	sub.Picker = grouping.NewPicker(kind, len(sub.Tasks), t.Self.Index, local)
+	var key []int
+	for _, field := range e.Fields {
+		key = append(key, slices.Index(origin.Fields, field))
+	}
+	sub.Key = batch.NewKey(key)
+	if kind == grouping.Custom {
+		sub.Choose = chooser(w.cfg.Program.Groupings[edge], t, sub.Tasks)
+	}
+	return sub
+}
+
+// chooser sets a custom grouping up on its first tuple, where a panic is caught.
+func chooser(custom topology.CustomGrouping, sender *task, targets []meta.TaskID) func(*flow.Tuple) []meta.TaskID {
+	var choose func(*topology.Tuple) []meta.TaskID
+	return func(t *flow.Tuple) []meta.TaskID {
+		if choose == nil {
+			choose = custom(sender.user(), slices.Clone(targets))
+		}
+		return choose((*topology.Tuple)(t))
+	}
+}
