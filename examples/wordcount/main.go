@@ -1,0 +1,89 @@
+// Wordcount counts the words of a text file.
+//
+//	go run ./examples/wordcount --input book.txt --output counts.tsv
+package main
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/spate-stream/spate"
+	"github.com/spate-stream/spate/connector/file"
+	"github.com/spate-stream/spate/topology"
+)
+
+func main() {
+	input := flag.String("input", "", "the text `file` to read")
+	output := flag.String("output", "", "the `file` to write, with a line of word, tab and count for each word")
+	repeat := flag.Int("repeat", 0, "serve the input from memory `n` times, as a seekable source")
+	logged := flag.Bool("logged", false, "with --repeat, put every line through the spout log too")
+	flag.Parse()
+	if *input == "" || *output == "" || *repeat < 0 || flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	lines := file.Lines(*input)
+	if *repeat > 0 {
+		lines = repeated(*input, *repeat, *logged)
+	}
+	spate.Main(wordcount(lines, *output))
+}
+
+func wordcount(source topology.Spout, output string) *topology.Topology {
+	t := topology.New("wordcount")
+	lines := t.Spout("lines", source).Parallelism(2)
+	words := t.Bolt("split", topology.Func(split)).Emits("word").None(lines)
+	counts := t.Bolt("count", topology.PerTask(count)).Emits("word", "count").ByFields(words, "word").Parallelism(2)
+	t.Bolt("write", write(output)).Global(counts).Writes(output)
+	return t
+}
+
+func split(in *topology.Tuple, out *topology.Emitter) error {
+	for word := range strings.FieldsSeq(in.String("line")) {
+		out.Emit(topology.String(word))
+	}
+	return nil
+}
+
+// count keeps its totals in a plain map, so they are right only if no worker crashes.
+func count(*topology.Task) (topology.Handler, error) {
+	counts := map[string]int64{}
+	return topology.Handler{
+		Execute: func(in *topology.Tuple, _ *topology.Emitter) error {
+			counts[in.String("word")]++
+			return nil
+		},
+		Finish: func(out *topology.Emitter) error {
+			for word, n := range counts {
+				out.Emit(topology.String(word), topology.Int(n))
+			}
+			return nil
+		},
+	}, nil
+}
+
+// write replaces the output file at the end of the input.
+func write(path string) topology.PerTask {
+	return func(task *topology.Task) (topology.Handler, error) {
+		counts := map[string]int64{}
+		return topology.Handler{
+			Execute: func(in *topology.Tuple, _ *topology.Emitter) error {
+				counts[in.String("word")] = in.Int("count")
+				return nil
+			},
+			Finish: func(*topology.Emitter) error {
+				var text []byte
+				for _, word := range slices.Sorted(maps.Keys(counts)) {
+					text = fmt.Appendf(text, "%s\t%d\n", word, counts[word])
+				}
+				return renameio.WriteFile(task.Path(path), text, 0o644)
+			},
+		}, nil
+	}
+}

@@ -1,0 +1,131 @@
+package workerproc
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/pki"
+	"github.com/spate-stream/spate/internal/rpc"
+	"github.com/spate-stream/spate/internal/workerapi"
+	"github.com/spate-stream/spate/spoutlog"
+	"github.com/spate-stream/spate/spoutlog/logmeta"
+)
+
+const (
+	firstRetry, lastRetry = 10 * time.Millisecond, 250 * time.Millisecond
+	// letterFileBytes is about the most that goes into one file of dead letters.
+	letterFileBytes = 2 << 20
+)
+
+// A node is the worker's way to its cluster. It is a worker.Masters.
+type node struct {
+	target      rpc.Target
+	logger      *slog.Logger
+	setup       workerapi.Setup
+	credentials *pki.Credentials
+	// refusal says why the cluster takes no more dead letters, while it does not.
+	refusal atomic.Pointer[string]
+}
+
+// call repeats a call until it has an answer that another try would not change.
+func call[Request, Reply any](ctx context.Context, n *node, method rpc.Method[Request, Reply], request Request) (Reply, error) {
+	return callWatching(ctx, n, method, request, func(error) {})
+}
+
+func callWatching[Request, Reply any](ctx context.Context, n *node, method rpc.Method[Request, Reply], request Request, watch func(error)) (Reply, error) {
+	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
+		reply, err := method.Call(ctx, n.target, request)
+		if watch(err); !rpc.Temporary(err) {
+			return reply, err
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return reply, context.Cause(ctx)
+		}
+	}
+}
+
+func (n *node) certify(ctx context.Context, request []byte) (leaf, ca []byte, err error) {
+	certificate, err := call(ctx, n, workerapi.Certify, request)
+	return certificate.Leaf, certificate.CA, err
+}
+
+// Commit stores the letters as blobs, and then commits.
+func (n *node) Commit(ctx context.Context, commit meta.Commit, letters []meta.Letter) error {
+	for len(letters) > 0 {
+		count := 0
+		for size := 0; count < len(letters) && size < letterFileBytes; count++ {
+			size += len(letters[count].Encoded) + len(letters[count].Tuple) + len(letters[count].Error) + 200
+		}
+		blob, file, err := meta.EncodeLetters(letters[:count])
+		if err != nil {
+			return err
+		}
+		if _, err := callWatching(ctx, n, workerapi.PutBlob, blob, n.noteRefusal); err != nil {
+			return fmt.Errorf("store dead letters: %w", err)
+		}
+		commit.Letters, letters = append(commit.Letters, file), letters[count:]
+	}
+	_, err := call(ctx, n, workerapi.Commit, commit)
+	return err
+}
+
+func (n *node) noteRefusal(err error) {
+	var why *string
+	if rpc.CodeOf(err) == rpc.Overloaded {
+		why = new(err.Error())
+	}
+	n.refusal.Store(why)
+}
+
+// Stalled says why the cluster takes no more dead letters, or returns "".
+func (n *node) Stalled() string {
+	if why := n.refusal.Load(); why != nil {
+		return *why
+	}
+	return ""
+}
+
+// Letters fetches a file of dead letters.
+func (n *node) Letters(ctx context.Context, file meta.LetterFile) ([]meta.Letter, error) {
+	blob, err := call(ctx, n, workerapi.GetBlob, file.Hash)
+	if err != nil {
+		return nil, fmt.Errorf("fetch dead letters: %w", err)
+	}
+	return meta.DecodeLetters(blob)
+}
+
+// Log returns a writer that keeps its copies on the cluster's nodes.
+func (n *node) Log(task meta.TaskName) (*spoutlog.Writer, error) {
+	return spoutlog.NewWriter(spoutlog.WriterConfig{
+		Log: meta.LogID{Topology: n.setup.Topology, Task: task}, Masters: workerapi.LogMasters{Node: n.target},
+		Dial: n.dialKeeper, Logger: n.logger,
+	}), nil
+}
+
+func (n *node) dialKeeper(ctx context.Context, to logmeta.Member) (net.Conn, error) {
+	var dialer net.Dialer
+	if ip := net.ParseIP(n.setup.BindHost); ip != nil && !ip.IsUnspecified() {
+		dialer.LocalAddr = &net.TCPAddr{IP: ip}
+	}
+	raw, err := dialer.DialContext(ctx, "tcp", to.Addr)
+	if err != nil {
+		return nil, err
+	}
+	config := n.credentials.ClientConfig(pki.AnyNode)
+	config.NextProtos = []string{spoutlog.ALPN}
+	conn := tls.Client(fault.Conn(raw, fault.Data), config)
+	if err := conn.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
