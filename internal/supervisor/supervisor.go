@@ -147,7 +147,8 @@ func (s *Supervisor) Report(ctx context.Context, key Key) (meta.Report, meta.Gen
 }
 
 // Send passes records to a slot's worker. While there is none it fails with
-// rpc.Unavailable, before reading body.
+// rpc.Unavailable, before reading body. Give a *bytes.Reader where there is
+// one: for a body of unknown length the worker sets aside room for the largest.
 func (s *Supervisor) Send(ctx context.Context, key Key, send workerapi.Send, body io.Reader) (workerapi.Receipt, error) {
 	p, err := s.registered(key)
 	if err != nil {

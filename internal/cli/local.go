@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/program"
+	"github.com/spate-stream/spate/internal/workerapi"
+)
+
+const targetHelp = `TARGET is a Go package, by folder or import path, or a built program. Its main
+function passes a topology to spate.Main. ARGS are the program's own.`
+
+func (a *app) openProgram(ctx context.Context, target string) (*program.Program, error) {
+	return program.Open(ctx, target, func() { a.say("building %s", target) })
+}
+
+func (a *app) run() *cobra.Command {
+	return hintAtDash(&cobra.Command{
+		Use:     "run TARGET [-- ARGS]",
+		Short:   "Run a topology in one process, with no cluster",
+		Long:    "Run a topology in one process, until its input ends or it is interrupted.\n\n" + targetHelp,
+		Example: "  spate run ./examples/wordcount -- --input book.txt --output counts.tsv",
+		Args:    targetAndArgs,
+		RunE: action(func(ctx context.Context, args []string) error {
+			p, err := a.openProgram(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			defer p.Close()
+			err = p.Run(args[1:])
+			exit, ok := errors.AsType[*exec.ExitError](err)
+			switch {
+			case !ok || !exit.Exited():
+				return err
+			case exit.ExitCode() == exitUsage:
+				return failure{status: exitUsage}
+			}
+			return failure{status: exitFailure}
+		}),
+	})
+}
+
+func (a *app) check() *cobra.Command {
+	return hintAtDash(&cobra.Command{
+		Use:     "check TARGET [-- ARGS]",
+		Short:   "Validate a topology, and print its graph and guarantees",
+		Long:    "Validate a topology, and print its graph and the guarantee that each path has.\n\n" + targetHelp,
+		Example: "  spate check ./examples/wordcount -- --input book.txt --output counts.tsv",
+		Args:    targetAndArgs,
+		RunE: action(func(ctx context.Context, args []string) error {
+			p, err := a.openProgram(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			defer p.Close()
+			d, err := p.Describe(ctx, args[1:])
+			if err != nil {
+				return err
+			}
+			if d.Protocol != workerapi.Protocol {
+				return fmt.Errorf("%s speaks protocol %d and this command speaks %d; build both from one release of Spate", args[0], d.Protocol, workerapi.Protocol)
+			}
+			return a.printGraph(&d.Graph)
+		}),
+	})
+}
+
+func (a *app) printGraph(g *meta.Graph) error {
+	a.print("topology %s: %s, message timeout %s, memory limit %s a worker, disk limit %s\n",
+		g.Name, count(len(g.Tasks()), "task"), g.Timeout, humanize.IBytes(uint64(g.MemoryLimit)), humanize.IBytes(uint64(g.DiskLimit)))
+	components := newTable(a.stdout, "COMPONENT", "KIND", "TASKS", "INPUTS", "EMITS")
+	for _, c := range g.Components {
+		components.row(c.Name, describeKind(c), number(c.Parallelism), describeInputs(g, c.Name), describeStreams(c))
+	}
+	if err := components.Flush(); err != nil {
+		return err
+	}
+	a.print("")
+	paths := newTable(a.stdout, "PATH", "GUARANTEE")
+	for _, c := range g.Components {
+		if c.Spout != "" {
+			for _, path := range pathsFrom(g, c.Name) {
+				paths.row(strings.Join(path, " -> "), guarantees[c.Spout])
+			}
+		}
+	}
+	return paths.Flush()
+}
+
+var guarantees = map[meta.SpoutKind]string{
+	meta.Logged:        "at least once, replayed from the spout log",
+	meta.HTTP:          "at least once, replayed from the spout log",
+	meta.Seekable:      "at least once, read again from the source",
+	meta.SelfReplaying: "at least once, if the spout replays what fails",
+	meta.Unreliable:    "at most once: a failure may lose records",
+}
+
+func describeKind(c meta.Component) string {
+	switch {
+	case c.Spout != "":
+		return string(c.Spout) + " spout"
+	case c.Tick > 0:
+		return "bolt, ticks every " + c.Tick.String()
+	}
+	return "bolt"
+}
+
+func describeInputs(g *meta.Graph, bolt string) string {
+	var inputs []string
+	for _, e := range g.Edges {
+		if e.To != bolt {
+			continue
+		}
+		from, how := e.From, string(e.Grouping)
+		if e.Stream != meta.DefaultStream {
+			from += ":" + e.Stream
+		}
+		if len(e.Fields) > 0 {
+			how += ": " + strings.Join(e.Fields, ", ")
+		}
+		if e.Back {
+			how += "; closes a cycle"
+		}
+		inputs = append(inputs, from+" ("+how+")")
+	}
+	return strings.Join(inputs, ", ")
+}
+
+func describeStreams(c meta.Component) string {
+	var streams []string
+	for _, s := range c.Streams {
+		name := s.Name
+		if name == meta.DefaultStream {
+			name = ""
+		}
+		streams = append(streams, name+"("+strings.Join(s.Fields, ", ")+")")
+	}
+	return strings.Join(streams, " ")
+}
+
+// pathsFrom returns the shortest path from a spout to each component in which
+// its tuples end. Others between the same two have the same guarantee, and
+// there can be exponentially many.
+func pathsFrom(g *meta.Graph, spout string) (paths [][]string) {
+	next := map[string][]string{}
+	for _, e := range g.Edges {
+		if !e.Back {
+			next[e.From] = append(next[e.From], e.To)
+		}
+	}
+	seen := map[string]bool{spout: true}
+	for queue := [][]string{{spout}}; len(queue) > 0; queue = queue[1:] {
+		path := queue[0]
+		onward := next[path[len(path)-1]]
+		if len(onward) == 0 {
+			paths = append(paths, path)
+		}
+		for _, to := range onward {
+			if !seen[to] {
+				seen[to] = true
+				queue = append(queue, append(slices.Clip(path), to))
+			}
+		}
+	}
+	return paths
+}

@@ -1,0 +1,182 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"github.com/spf13/cobra"
+
+	"github.com/spate-stream/spate/client"
+	"github.com/spate-stream/spate/internal/dev"
+	"github.com/spate-stream/spate/internal/node"
+)
+
+// envJoinToken may hold a join token. No flag does, since any user can read those.
+const envJoinToken = "SPATE_JOIN_TOKEN"
+
+// The files that founding or recovering a cluster leaves in the data directory.
+const (
+	adminContextFile = "context.yaml"
+	joinTokenFile    = "join-token"
+)
+
+// roleList is the flag --roles.
+type roleList []client.Role
+
+func (r *roleList) Set(text string) error {
+	for name := range strings.SplitSeq(text, ",") {
+		role := client.Role(name)
+		if role != client.RoleMaster && role != client.RoleWorker {
+			return errors.New("give master, worker or master,worker")
+		}
+		if !slices.Contains(*r, role) {
+			*r = append(*r, role)
+		}
+	}
+	return nil
+}
+
+func (r *roleList) String() string { return joinRoles(*r) }
+func (r *roleList) Type() string   { return "roles" }
+
+func dirFlag(cmd *cobra.Command, dir *string) {
+	cmd.Flags().StringVar(dir, "dir", "", "the node's data `directory` (required)")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *dir == "" {
+			return errors.New("missing --dir")
+		}
+		return nil
+	}
+}
+
+func nodeFlags(cmd *cobra.Command, cfg *node.Config, founding *node.Founding) {
+	dirFlag(cmd, &cfg.Dir)
+	flags := cmd.Flags()
+	flags.StringVar(&cfg.Name, "name", "", "the node's `name` (default: the host name)")
+	flags.Var((*roleList)(&cfg.Roles), "roles", "master, worker or master,worker (default: both for the first three nodes, then worker)")
+	flags.StringVar(&cfg.Bind, "bind", "", fmt.Sprintf("the `host[:port]` to listen on, for TCP and UDP (default: every address, port %d)", node.DefaultPort))
+	flags.StringVar(&cfg.Advertise, "advertise", "", "the `host[:port]` at which others reach the node (default: that of --bind)")
+	flags.StringVar(&cfg.WorkerUser, "worker-user", "", "the `user` as whom workers run; the node must then run as root")
+	flags.StringVar(&founding.Cluster, "cluster", "", "when founding, the cluster's `name` (default: a new one)")
+	flags.IntVar(&founding.Copies, "copies", node.DefaultCopies, "when founding, the `number` of copies of each spout log: 1, 3 or 5")
+}
+
+func (a *app) node() *cobra.Command {
+	var (
+		cfg               node.Config
+		founding          node.Founding
+		found, lifeline   bool
+		joinFile, pidFile string
+	)
+	cmd := &cobra.Command{
+		Use:   "node --dir DIR",
+		Short: "Run one node of a cluster",
+		Long: `Run one node of a cluster, until it is interrupted.
+
+The first node founds the cluster with --init, which leaves an admin context in
+DIR/context.yaml and a join token in DIR/join-token. Every other node joins with
+that token, from the file named by --join or from ` + envJoinToken + `. A node
+remembers its settings, and ignores --init and the token once it is a member, so
+the same command also restarts it.`,
+		Example: `  spate node --dir /var/lib/spate --advertise a.example.com --init
+  spate node --dir /var/lib/spate --advertise b.example.com --join ./join-token
+  spate node --dir /var/lib/spate`,
+		Args: positional(),
+	}
+	nodeFlags(cmd, &cfg, &founding)
+	flags := cmd.Flags()
+	flags.BoolVar(&found, "init", false, "found a new cluster, unless the directory already holds a node")
+	flags.StringVar(&joinFile, "join", "", "the `file` that holds a join token")
+	flags.StringVar(&pidFile, "pid-file", "", "a `file` to write the process id to, and to keep locked")
+	flags.BoolVar(&lifeline, "stop-with-stdin", false, "stop when standard input ends")
+	cmd.RunE = action(func(ctx context.Context, _ []string) (err error) {
+		cfg.JoinToken = strings.TrimSpace(os.Getenv(envJoinToken))
+		switch {
+		case found && (joinFile != "" || cfg.JoinToken != ""):
+			return usagef("a node either founds a cluster with --init, or joins one with a token")
+		case !found && (flags.Changed("cluster") || flags.Changed("copies")):
+			return usagef("--cluster and --copies are set when a cluster is founded, with --init")
+		}
+		if pidFile != "" {
+			held, err := dev.HoldPIDFile(pidFile)
+			if err != nil {
+				return err
+			}
+			defer held.Close()
+		}
+		if lifeline {
+			ctx = untilEOF(ctx, a.stdin)
+		}
+		if _, err := node.Inspect(cfg.Dir); errors.Is(err, node.ErrNotMember) {
+			if err := a.prepareNode(&cfg, found, founding, joinFile); err != nil {
+				return err
+			}
+		}
+		cfg.Log = slog.New(slog.NewTextHandler(a.stderr, nil))
+		return node.Run(ctx, cfg)
+	})
+	return cmd
+}
+
+// prepareNode readies a node that is no member yet.
+func (a *app) prepareNode(cfg *node.Config, found bool, founding node.Founding, joinFile string) error {
+	switch {
+	case found:
+		_, err := a.found(*cfg, founding)
+		return err
+	case joinFile != "":
+		token, err := os.ReadFile(joinFile)
+		if bad, ok := errors.AsType[*fs.PathError](err); ok {
+			// The path is left out, since it may be the token itself.
+			return fmt.Errorf("--join takes a file that holds the token (or set %s), and it cannot be read: %w", envJoinToken, bad.Err)
+		}
+		cfg.JoinToken = strings.TrimSpace(string(token))
+	}
+	if cfg.JoinToken == "" {
+		return fmt.Errorf("%s holds no node; found a cluster with --init, or join one with --join FILE", cfg.Dir)
+	}
+	return nil
+}
+
+func (a *app) found(cfg node.Config, founding node.Founding) (node.Founded, error) {
+	founded, err := node.Found(cfg, founding)
+	if err != nil {
+		return founded, err
+	}
+	a.say("founded cluster %s", founded.Context.Cluster)
+	return founded, a.saveFounded(cfg.Dir, founded)
+}
+
+func (a *app) saveFounded(dir string, founded node.Founded) error {
+	contextPath, tokenPath := filepath.Join(dir, adminContextFile), filepath.Join(dir, joinTokenFile)
+	err := errors.Join(
+		founded.Context.Save(contextPath),
+		renameio.WriteFile(tokenPath, []byte(founded.JoinToken+"\n"), 0o600, renameio.WithStaticPermissions(0o600)),
+	)
+	if err != nil {
+		return err
+	}
+	a.say("To use it:       export %s=%s", envContext, shellQuote(contextPath))
+	a.say("To add a node:   copy %s to it within %.0f minutes, and there run", shellQuote(tokenPath), client.DefaultJoinTTL.Minutes())
+	a.say("                 spate node --dir DIR --advertise HOST --join %s", joinTokenFile)
+	return nil
+}
+
+// untilEOF returns a context that also ends when r does.
+func untilEOF(ctx context.Context, r io.Reader) context.Context {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() { // Nothing can cancel the read, so this lasts until the process exits.
+		defer cancel()
+		_, _ = io.Copy(io.Discard, r)
+	}()
+	return ctx
+}
