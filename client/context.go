@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 
-	"github.com/google/renameio/v2"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/spate-stream/spate/internal/pki"
@@ -56,7 +55,7 @@ func (c Context) Save(path string) error {
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(path, data, 0o600, renameio.WithStaticPermissions(0o600))
+	return pki.WriteSecret(path, data)
 }
 
 func (c Context) validate() error {

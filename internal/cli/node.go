@@ -12,12 +12,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2"
 	"github.com/spf13/cobra"
 
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/dev"
 	"github.com/spate-stream/spate/internal/node"
+	"github.com/spate-stream/spate/internal/pki"
 )
 
 // envJoinToken may hold a join token. No flag does, since any user can read those.
@@ -160,7 +160,7 @@ func (a *app) saveFounded(dir string, founded node.Founded) error {
 	contextPath, tokenPath := filepath.Join(dir, adminContextFile), filepath.Join(dir, joinTokenFile)
 	err := errors.Join(
 		founded.Context.Save(contextPath),
-		renameio.WriteFile(tokenPath, []byte(founded.JoinToken+"\n"), 0o600, renameio.WithStaticPermissions(0o600)),
+		pki.WriteSecret(tokenPath, []byte(founded.JoinToken+"\n")),
 	)
 	if err != nil {
 		return err

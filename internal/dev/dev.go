@@ -25,9 +25,9 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/google/renameio/v2"
 
 	"github.com/spate-stream/spate/client"
+	"github.com/spate-stream/spate/internal/pki"
 )
 
 const (
@@ -163,7 +163,7 @@ func (c *Cluster) found(ctx context.Context) (err error) {
 }
 
 func (c *Cluster) saveToken(token []byte) error {
-	return renameio.WriteFile(c.path(tokenFile), token, 0o600)
+	return pki.WriteSecret(c.path(tokenFile), token)
 }
 
 func (c *Cluster) bringUp(ctx context.Context, nodes []Node) error {
