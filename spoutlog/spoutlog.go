@@ -8,9 +8,14 @@ package spoutlog
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net"
+	"time"
 
+	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/spoutlog/internal/protocol"
+	"github.com/spate-stream/spate/spoutlog/internal/record"
 	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
 
@@ -19,6 +24,18 @@ const ALPN = "spate-log/1"
 
 // ErrFenced means that the log has a newer owner.
 var ErrFenced = errors.New("the spout log has a new owner")
+
+// ErrClosed means that the Writer was closed.
+var ErrClosed = errors.New("the spout log's writer is closed")
+
+// MaxAppendBytes bounds one append, and all of a log's live cursors together.
+const MaxAppendBytes = record.MaxSize
+
+// An Entry is Count records, at least one, in Data that the log does not look into.
+type Entry = record.Entry
+
+// Cursors are a spout's positions in its source, by name.
+type Cursors = record.Cursors
 
 // Masters is how writers and keepers reach a log's metadata. Errors carry an
 // rpc.Code; each call is one attempt, and ends with its context.
@@ -32,3 +49,32 @@ type Masters interface {
 // A Dialer connects to a keeper, with TLS and ALPN. The context bounds the
 // dial and the handshake, not the connection.
 type Dialer func(ctx context.Context, to logmeta.Member) (net.Conn, error)
+
+func rules() protocol.Rules {
+	return protocol.Rules{NoFencing: fault.Off(fault.Fencing), NoQuorum: fault.Off(fault.LogQuorum)}
+}
+
+func orDiscard(logger *slog.Logger) *slog.Logger {
+	if logger == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return logger
+}
+
+// sleep reports whether the whole time passed before the context ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}
+
+// signal wakes the reader of a channel that has room for one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
