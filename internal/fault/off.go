@@ -19,3 +19,6 @@ func Conn(c net.Conn, _ Plane) net.Conn { return c }
 
 // PacketConn returns the socket, subject to the harness's network faults.
 func PacketConn(c net.PacketConn, _ Plane) net.PacketConn { return c }
+
+// Note tells the harness a fact.
+func Note(Fact) {}
