@@ -13,7 +13,8 @@ import (
 // Within those rules a task stays in its previous slot.
 //
 // The first rule gives every slot an equal share of each chain, and leaves a
-// remainder of at most one a slot. All choice is in where those extras go.
+// remainder of at most one a slot. All choice is in where those extras go. That
+// choice is greedy: now and then a full search would save a further move.
 func (Even) Tasks(graph *meta.Graph, slots int, previous map[meta.TaskName]meta.Slot) []meta.Slot {
 	chains := chainsOf(graph, slots, previous)
 	b := board{load: make([]int, slots), extras: make([][]*chain, slots)}
@@ -154,7 +155,10 @@ func (b *board) add(c *chain, slot meta.Slot) {
 func (b *board) remove(c *chain, slot meta.Slot) {
 	delete(c.extra, slot)
 	b.load[slot] -= c.weight()
-	i := slices.Index(b.extras[slot], c)
+	i := len(b.extras[slot]) - 1
+	for b.extras[slot][i] != c {
+		i--
+	}
 	b.extras[slot] = slices.Delete(b.extras[slot], i, i+1)
 }
 
@@ -199,10 +203,15 @@ func (b *board) level() bool {
 }
 
 // cheapest returns an extra whose move narrows the gap between two slots, and
-// if it can, one whose lane was going to move anyway.
+// if it can, one whose lane was going to move anyway. Those were added last, so
+// a short search from the end finds them.
 func (b *board) cheapest(from, to meta.Slot) *chain {
+	const search = 32
 	var found *chain
-	for _, c := range slices.Backward(b.extras[from]) {
+	for i, c := range slices.Backward(b.extras[from]) {
+		if found != nil && i < len(b.extras[from])-search {
+			break
+		}
 		if c.weight() >= b.load[from]-b.load[to] || c.extra[to] {
 			continue
 		}

@@ -89,7 +89,7 @@ func (s *slot) runOnce(ctx context.Context, spec Spec, out *output, log *slog.Lo
 	exit, killed := p.describeExit(cause, &stderr)
 	// A kill from outside is not the program's fault, unless it never gets going.
 	ran := time.Since(p.started)
-	return exit, ran >= s.timing.steady || killed && exit.Incarnation != 0 && ran >= s.timing.minBackoff
+	return exit, ran >= s.timing.steady || killed && exit.Incarnation != 0 && ran >= s.timing.going
 }
 
 func (s *slot) start(ctx context.Context, spec Spec) (*process, error) {

@@ -18,6 +18,8 @@ type timing struct {
 	// A run shorter than steady is part of a crash loop, in which the delay
 	// doubles from minBackoff to maxBackoff.
 	steady, minBackoff, maxBackoff time.Duration
+	// going takes the place of steady for a registered worker that is killed from outside.
+	going time.Duration
 }
 
 var defaultTiming = timing{
@@ -28,6 +30,7 @@ var defaultTiming = timing{
 	steady:     10 * time.Second,
 	minBackoff: 250 * time.Millisecond,
 	maxBackoff: 8 * time.Second,
+	going:      100 * time.Millisecond,
 }
 
 // freeCrashes is how many crashes in a row are followed by no delay.
