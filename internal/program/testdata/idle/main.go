@@ -1,0 +1,4 @@
+// Idle never calls spate.Main.
+package main
+
+func main() { println("nothing to do") }
