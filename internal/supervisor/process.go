@@ -93,7 +93,7 @@ func (s *slot) runOnce(ctx context.Context, spec Spec, out *output, log *slog.Lo
 }
 
 func (s *slot) start(ctx context.Context, spec Spec) (*process, error) {
-	program, err := s.programs.get(ctx, spec.Code)
+	program, err := s.program(ctx, spec.Code)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -17,8 +18,48 @@ import (
 	"github.com/spate-stream/spate/internal/meta"
 )
 
-// fetchTimeout bounds one try at fetching a program.
-const fetchTimeout = 5 * time.Minute
+const (
+	// fetchTimeout bounds one try at fetching a program.
+	fetchTimeout = 5 * time.Minute
+	// prefetchRetry is the pause between tries at one that no slot is waiting for.
+	prefetchRetry = 2 * time.Second
+	partSuffix    = ".part"
+)
+
+// prefetch tries to get a program for as long as it is retained.
+func (s *Supervisor) prefetch(hash meta.Hash) {
+	for retained := true; retained; {
+		if _, err := s.programs.get(s.ctx, hash); err == nil {
+			return
+		}
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-time.After(prefetchRetry):
+		}
+		s.mu.Lock()
+		retained = slices.Contains(s.programs.retained, hash)
+		s.mu.Unlock()
+	}
+}
+
+// program returns the path of a program. If ctx ends the fetch goes on, since
+// other slots may share it.
+func (s *Supervisor) program(ctx context.Context, hash meta.Hash) (string, error) {
+	var path string
+	done := make(chan error, 1)
+	s.tasks.Go(func() {
+		var err error
+		path, err = s.programs.get(s.ctx, hash)
+		done <- err
+	})
+	select {
+	case err := <-done:
+		return path, err
+	case <-ctx.Done():
+		return "", ctx.Err()
+	}
+}
 
 // programs is a cache of executable files. It is never synced: each use checks
 // the hash, and a bad copy is fetched again.
@@ -27,10 +68,6 @@ type programs struct {
 	open     func(context.Context, meta.Hash) (io.ReadCloser, error)
 	fetches  singleflight.Group
 	retained []meta.Hash // guarded by Supervisor.mu
-}
-
-func newPrograms(dir string, open func(context.Context, meta.Hash) (io.ReadCloser, error)) *programs {
-	return &programs{dir: dir, open: open}
 }
 
 // retain deletes all but the given programs, and returns those that are new.
@@ -48,8 +85,7 @@ func (p *programs) retain(hashes []meta.Hash) (added []meta.Hash) {
 	p.retained = hashes
 	entries, _ := os.ReadDir(p.dir) // What is missed now goes at the next change.
 	for _, entry := range entries {
-		hash := entry.Name()[:len(entry.Name())-len(filepath.Ext(entry.Name()))]
-		if !slices.Contains(hashes, meta.Hash(hash)) {
+		if !slices.Contains(hashes, meta.Hash(strings.TrimSuffix(entry.Name(), partSuffix))) {
 			os.Remove(filepath.Join(p.dir, entry.Name()))
 		}
 	}
@@ -79,7 +115,7 @@ func (p *programs) fetch(ctx context.Context, hash meta.Hash, path string) error
 		return err
 	}
 	defer source.Close()
-	part, err := os.Create(path + ".part")
+	part, err := os.Create(path + partSuffix)
 	if err != nil {
 		return err
 	}

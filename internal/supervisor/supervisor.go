@@ -69,7 +69,7 @@ func New(config Config) (*Supervisor, error) {
 		}
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.programs = newPrograms(s.path(programsDir), config.Node.Code)
+	s.programs = &programs{dir: s.path(programsDir), open: config.Node.Code}
 	return s, nil
 }
 
@@ -97,7 +97,7 @@ func (s *Supervisor) Apply(wanted []Spec, spare ...meta.Hash) {
 		code = append(code, spec.Code)
 	}
 	for _, hash := range s.programs.retain(code) {
-		s.tasks.Go(func() { _, _ = s.programs.get(s.ctx, hash) }) // A slot that needs it reports the error.
+		s.tasks.Go(func() { s.prefetch(hash) })
 	}
 	for key, slot := range s.slots {
 		if !keys[key] {
