@@ -13,7 +13,7 @@ import (
 
 func main() {
 	// The demo submits this same program, so that it needs nothing built.
-	if os.Getenv(workerapi.EnvMode) != "" {
+	if os.Getenv(workerapi.EnvMode) != "" && len(os.Args) == 1 {
 		spate.Main(demo.Topology())
 	}
 	os.Exit(cli.Main())
