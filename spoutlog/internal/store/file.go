@@ -88,7 +88,7 @@ func createFile(path string, records []record.Record) (*file, error) {
 
 // append adds groups. The log's lock must be held.
 func (f *file) append(groups []record.Record) error {
-	err := f.view(func(_ *bbolt.Bucket, end logmeta.Position) error {
+	err := f.view(lastPages, func(_ *bbolt.Bucket, end logmeta.Position) error {
 		if end != f.end {
 			return damagef("it ends at %v, not at %v", end, f.end)
 		}
@@ -157,7 +157,7 @@ func (f *file) finish() {
 
 // view checks the file that is now at the path, and calls read with its records
 // and the end that its stamp gives.
-func (f *file) view(read func(records *bbolt.Bucket, end logmeta.Position) error) (err error) {
+func (f *file) view(pages reach, read func(records *bbolt.Bucket, end logmeta.Position) error) (err error) {
 	defer func() { err = classify(err) }()
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -170,11 +170,11 @@ func (f *file) view(read func(records *bbolt.Bucket, end logmeta.Position) error
 	if err != nil {
 		return err
 	}
+	if err := checkTree(raw, m, pages); err != nil {
+		return err
+	}
 	h := f.writer
 	if h == nil {
-		if err := checkTree(raw, m); err != nil {
-			return err
-		}
 		if h, err = openHandle(f.path, false); err != nil {
 			return err
 		}
@@ -202,7 +202,7 @@ func (f *file) view(read func(records *bbolt.Bucket, end logmeta.Position) error
 // scan passes each record that ends after from to visit, until one reaches to or
 // visit returns false. The file must have some. A record is valid during the call.
 func (f *file) scan(from, to logmeta.Position, visit func(record.Record) bool) error {
-	return f.view(func(records *bbolt.Bucket, _ logmeta.Position) error {
+	return f.view(allPages, func(records *bbolt.Bucket, _ logmeta.Position) error {
 		c := records.Cursor()
 		k, _ := c.Seek(key(from))
 		if bytes.Equal(k, key(from)) {

@@ -124,7 +124,7 @@ func (f *file) load(last bool) error {
 	if f.size = int64(m.pages) * pageSize; err != nil || !last {
 		return err
 	}
-	err = f.view(func(_ *bbolt.Bucket, end logmeta.Position) error {
+	err = f.view(lastPages, func(_ *bbolt.Bucket, end logmeta.Position) error {
 		f.end = end
 		return nil
 	})

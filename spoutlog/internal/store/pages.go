@@ -64,9 +64,17 @@ func readMeta(f *os.File) (boltMeta, error) {
 	return newest, nil
 }
 
-// checkTree checks that the pages under the root form a tree within the file.
-func checkTree(f *os.File, m boltMeta) error {
-	seen := make([]bool, m.pages)
+// reach says which pages a transaction is going to visit.
+type reach int
+
+const (
+	lastPages reach = iota // those on the way to each bucket's last key
+	allPages
+)
+
+// checkTree checks that the pages in reach form a tree within the file.
+func checkTree(f *os.File, m boltMeta, pages reach) error {
+	seen := map[uint64]bool{}
 	buf := make([]byte, maxIndexPages*pageSize)
 	for todo := []uint64{m.root}; len(todo) > 0; {
 		id := todo[len(todo)-1]
@@ -88,16 +96,20 @@ func checkTree(f *os.File, m boltMeta) error {
 				return err
 			}
 		}
-		var ok bool
-		if todo, ok = appendChildren(todo[:len(todo)-1], page); !ok {
+		ids, ok := children(page)
+		if !ok {
 			return damagef("page %d is malformed", id)
 		}
+		if pages == lastPages && id != m.root && len(ids) > 1 {
+			ids = ids[len(ids)-1:]
+		}
+		todo = append(todo[:len(todo)-1], ids...)
 	}
 	return nil
 }
 
-// appendChildren adds the pages that a branch, or a leaf's buckets, point to.
-func appendChildren(ids []uint64, page []byte) ([]uint64, bool) {
+// children returns the pages that a branch, or a leaf's buckets, point to.
+func children(page []byte) (ids []uint64, ok bool) {
 	kind, count := native.Uint16(page[8:]), int(native.Uint16(page[10:]))
 	if kind != branchPage && kind != leafPage || count == 0 || pageHeaderSize+count*elementSize > len(page) {
 		return nil, false
