@@ -11,11 +11,14 @@ import (
 )
 
 // A record is replayed firstBackoff after it fails, and twice as late each time
-// that it fails again.
-const (
-	firstBackoff = 10 * time.Millisecond
-	maxBackoff   = 2 * time.Second
-)
+// that it fails again. The longest wait grows with the number of suspects, so that
+// a long outage is not met with a storm of replays.
+const firstBackoff = 10 * time.Millisecond
+
+func (a *Acker) backoff(s *suspect) time.Duration {
+	longest := min(max(time.Duration(len(a.suspects))*firstBackoff, 2*time.Second), 30*time.Second)
+	return min(firstBackoff<<min(s.failures-1, 16), longest)
+}
 
 // Fail applies a failure, which either sets its tuple aside and lets the rest of
 // the tree go on, or fails the tree. It reports whether the tuple was set aside.
@@ -36,7 +39,7 @@ func (a *Acker) Fail(f *batch.Failure, now time.Time) bool {
 		sus := a.accuse(f)
 		if !a.guilty(sus) {
 			t.suspect = true
-			a.abandon(s, t, f.Offset, now.Add(min(firstBackoff<<min(sus.failures-1, 16), maxBackoff)))
+			a.abandon(s, t, f.Offset, now.Add(a.backoff(sus)))
 			return false
 		}
 		letter.Tries = sus.tries
@@ -52,8 +55,9 @@ func (a *Acker) Fail(f *batch.Failure, now time.Time) bool {
 // record's fault, so none becomes a suspect.
 func (a *Acker) FailAll(now time.Time) {
 	for _, s := range slices.Clone(a.spans) {
-		for i := 0; i < len(s.trees); i++ { // Closing the last tree empties s.trees.
-			if t := &s.trees[i]; t.state == running {
+		trees := s.trees // Closing the last tree empties s.trees.
+		for i := range trees {
+			if t := &trees[i]; t.state == running {
 				a.abandon(s, t, s.first+meta.Offset(i), now.Add(firstBackoff))
 			}
 		}

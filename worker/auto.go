@@ -2,6 +2,7 @@ package worker
 
 import (
 	"errors"
+	"time"
 
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
@@ -21,7 +22,7 @@ type autoBolt struct {
 	in      flow.Tuple
 	// emitted is the outbox's count before the current call.
 	emitted uint64
-	// streak counts the failed calls since the outbox had so many successes.
+	// streak counts the tuples that failed since the outbox had so many successes.
 	streak    int
 	successes uint64
 }
@@ -76,11 +77,13 @@ func (a *autoBolt) settle(err error) {
 			return
 		}
 		a.report(err)
-		if !a.backOff() {
+		if cause := causeOf(err); cause == batch.Panicked || tries == maxTries || a.out.Emitted != a.emitted {
+			if a.pause(a.outageWait()) {
+				a.out.Fail(&a.in, cause, err, tries)
+			}
 			return
 		}
-		if cause := causeOf(err); cause == batch.Panicked || tries == maxTries || a.out.Emitted != a.emitted {
-			a.out.Fail(&a.in, cause, err, tries)
+		if !a.pause(backoff(tries)) {
 			return
 		}
 		err = flow.Catch(a.call)
@@ -95,19 +98,27 @@ func causeOf(err error) batch.Cause {
 	return batch.Failed
 }
 
-// backOff slows a task whose calls all fail, and reports whether the worker still
-// runs. A suspect has done its waiting at its spout.
-func (a *autoBolt) backOff() bool {
+// outageWait slows a task whose tuples all fail. It grows gently, since they may
+// only be a run of bad ones, which the task has to get past.
+func (a *autoBolt) outageWait() time.Duration {
 	if a.successes != a.out.Succeeded {
 		a.successes, a.streak = a.out.Succeeded, 0
 	}
-	if a.in.Suspect() {
+	if !a.in.Suspect() {
+		a.streak++
+	}
+	return min(time.Duration(a.streak)*50*time.Microsecond, maxBackoff).Truncate(time.Millisecond)
+}
+
+// pause waits, and reports whether the worker still runs. A suspect has done its
+// waiting at its spout.
+func (a *autoBolt) pause(d time.Duration) bool {
+	if d == 0 || a.in.Suspect() {
 		return a.Ctx.Err() == nil
 	}
-	a.streak++
 	a.flushLocked()
 	a.hold()
-	return a.w.sleep(backoff(a.streak))
+	return a.w.sleep(d)
 }
 
 func (a *autoBolt) unanchored(call func(*topology.Emitter) error) error {

@@ -6,6 +6,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -130,7 +131,7 @@ func (w *Worker) Run() error {
 	}
 	w.committer.run()
 	w.goroutines.Wait()
-	if failure, ok := context.Cause(w.ctx).(failure); ok {
+	if failure, ok := errors.AsType[failure](context.Cause(w.ctx)); ok {
 		return failure.error
 	}
 	return nil
