@@ -125,9 +125,7 @@ func (c *Client) retry(ctx context.Context, attempt func(node string) error) err
 		if _, silent := errors.AsType[silentNode](err); ctx.Err() == nil && (reason == nil || !silent) {
 			reason = err
 		}
-		if CodeOf(err) != Overloaded {
-			c.current.CompareAndSwap(at, (at+1)%int64(len(nodes)))
-		}
+		c.current.CompareAndSwap(at, (at+1)%int64(len(nodes)))
 		// An attempt that was served for long, such as a wait, starts afresh.
 		if tries == 1 || time.Since(began) > c.patience {
 			giveUp = time.Now().Add(c.patience)

@@ -17,7 +17,7 @@ type Status struct {
 	Leader string `json:"leader"`
 	// Stale means that no leader confirmed this: it is what one node last knew.
 	Stale bool `json:"stale"`
-	// Index is the Raft index that the status reflects.
+	// Index counts the changes that the status reflects.
 	Index uint64 `json:"index"`
 	// Copies is the number of copies that each log should have.
 	Copies     int              `json:"copies"`

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/rpc"
@@ -17,15 +18,16 @@ import (
 
 // A LogLine is one line that a worker process printed.
 type LogLine struct {
-	Node string `json:"node"`
-	Slot int    `json:"slot"`
+	Time time.Time `json:"time"`
+	Node string    `json:"node"`
+	Slot int       `json:"slot"`
 	// Text is the user's own, and may hold terminal escapes.
 	Text string `json:"text"`
 }
 
 // LogOptions choose the lines of Logs.
 type LogOptions struct {
-	// Tail is how many past lines of each worker to start with; 0 means 200.
+	// Tail is how many past lines to start with; 0 means 200.
 	Tail int
 	// Follow goes on with new lines until the context ends.
 	Follow bool

@@ -1,0 +1,186 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/spate-stream/spate/client"
+	"github.com/spate-stream/spate/internal/catalog"
+	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/nodeapi"
+	"github.com/spate-stream/spate/internal/rpc"
+	"github.com/spate-stream/spate/internal/uplink"
+	"github.com/spate-stream/spate/internal/workerapi"
+)
+
+const (
+	// maxSendingBytes bounds the records that one node holds; past it, a send gets 429.
+	maxSendingBytes = 4 * workerapi.MaxSendBytes
+	readStep        = 32 << 10
+	// bodyTimeout keeps a client that has stalled from holding its share for ever.
+	bodyTimeout = time.Minute
+	// A send waits out a failover for up to sendPatience. On a node that knows no
+	// leader it waits only strayPatience, since the others may have moved on.
+	sendPatience, strayPatience = 5 * time.Second, 500 * time.Millisecond
+	sendTimeout                 = 30 * time.Second
+)
+
+var errBusy = rpc.Errorf(rpc.Overloaded, "this node is passing on as many records as it can hold")
+
+// send needs no master: it goes by the node's view, straight to the worker's node.
+func (s *server) send(r *http.Request) (workerapi.Receipt, error) {
+	var none workerapi.Receipt
+	send, err := workerapi.ParseSend(r)
+	if err != nil {
+		return none, err
+	}
+	name, spout := r.PathValue("name"), r.PathValue("spout")
+	if _, _, err = s.route(name, spout, &send); err != nil {
+		// The view may be a moment behind a submit or an activate.
+		if _, readErr := s.latest(r.Context()); readErr != nil {
+			return none, rpc.Errorf(rpc.Unavailable, "%v; and %v", err, readErr)
+		}
+		if _, _, err = s.route(name, spout, &send); err != nil {
+			return none, err
+		}
+	}
+	records, held, err := s.readRecords(r)
+	defer s.sending.Release(held)
+	if err != nil {
+		return none, err
+	}
+
+	ctx, cancel := context.WithTimeout(r.Context(), sendTimeout)
+	defer cancel()
+	began, mayBeTaken := time.Now(), false
+	for {
+		var receipt workerapi.Receipt
+		t, slot, err := s.route(name, spout, &send)
+		if err == nil {
+			receipt, err = s.deliver(ctx, t, slot, send, records)
+		}
+		code := rpc.CodeOf(err)
+		mayBeTaken = mayBeTaken || code == rpc.Unknown
+		patience := sendPatience
+		if s.Link.Leader() == "" {
+			patience = strayPatience
+		}
+		if again := code == rpc.Unavailable || code == rpc.Unknown && send.Producer != ""; again && time.Since(began) < patience && uplink.Pause(ctx, pollInterval) {
+			continue
+		}
+		if err == nil {
+			fault.Point("send.before-confirm")
+		} else if mayBeTaken {
+			err = rpc.Errorf(rpc.Unknown, "the records may or may not have been accepted: %v", err)
+		}
+		return receipt, err
+	}
+}
+
+// readRecords returns the body, and how much of s.sending it took even on failure.
+func (s *server) readRecords(r *http.Request) (records []byte, held int64, err error) {
+	tooLarge := rpc.Errorf(rpc.TooLarge, "a send may be at most %d bytes; split it", workerapi.MaxSendBytes)
+	if r.ContentLength > workerapi.MaxSendBytes {
+		return nil, 0, tooLarge
+	}
+	defer time.AfterFunc(bodyTimeout, func() { r.Body.Close() }).Stop()
+	var buf bytes.Buffer
+	for step := max(r.ContentLength+1, readStep); ; step = readStep {
+		if !s.sending.TryAcquire(step) {
+			return nil, held, errBusy
+		}
+		held += step
+		buf.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
+		n, err := buf.ReadFrom(io.LimitReader(r.Body, step))
+		switch {
+		case err != nil:
+			return nil, held, rpc.Errorf(rpc.Unavailable, "read the records: %v", err)
+		case buf.Len() > workerapi.MaxSendBytes:
+			return nil, held, tooLarge
+		case n < step:
+			return buf.Bytes(), held, nil
+		}
+	}
+}
+
+// route chooses the task for a send, and returns its slot. A producer always has
+// the same task; other sends take turns among those that are running.
+func (s *server) route(name, spout string, send *workerapi.Send) (*catalog.Topology, meta.Slot, error) {
+	state := s.Link.View.State()
+	t, err := state.Topology(name)
+	if err != nil {
+		return nil, 0, err
+	}
+	c := t.Graph.Component(spout)
+	switch {
+	case c == nil || c.Spout != meta.HTTP:
+		return nil, 0, rpc.Errorf(rpc.NotFound, "%s has no HTTP spout %.80q; it has %q", name, spout, httpSpouts(&t.Graph))
+	case t.State == client.Inactive:
+		return nil, 0, rpc.Errorf(rpc.Unavailable, "%s is inactive; `spate activate %[1]s` lets it take records again", name)
+	case t.State != client.Active:
+		return nil, 0, rpc.Errorf(rpc.Conflict, "%s was killed; submit it to start it again", name)
+	}
+	tasks := t.Graph.TaskIDs(spout)
+	index := workerapi.ProducerTask(send.Producer, len(tasks))
+	if send.Producer == "" {
+		for range tasks {
+			index = int(s.turn.Add(1) % uint64(len(tasks)))
+			if slot := t.Slots[t.Placement[tasks[index]-1]]; slot.Owner.Incarnation != 0 && state.Nodes[slot.Node].Alive {
+				break
+			}
+		}
+	}
+	send.Task = meta.NameTask(spout, index)
+	return t, t.Placement[tasks[index]-1], nil
+}
+
+func httpSpouts(g *meta.Graph) (names []string) {
+	for _, c := range g.Components {
+		if c.Spout == meta.HTTP {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+// deliver makes one attempt. It gives up when the slot moves, since the node that
+// had it may be frozen, and for a producer when this node has lost the masters
+// and the worker is slow: that may be a replaced worker on this side of a partition.
+func (s *server) deliver(ctx context.Context, t *catalog.Topology, slot meta.Slot, send workerapi.Send, records []byte) (receipt workerapi.Receipt, err error) {
+	placed := t.Slots[slot]
+	node, ok := s.Link.View.State().Nodes[placed.Node]
+	if !ok {
+		return receipt, rpc.Errorf(rpc.Unavailable, "worker %d of %s has no node to run on", slot, t.Name)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	began := time.Now()
+	var check func()
+	check = func() {
+		now := s.Link.View.State().TopologyByID(t.ID)
+		moved := now == nil || int(slot) >= len(now.Slots) || now.Slots[slot].Revision != placed.Revision
+		if moved || send.Producer != "" && s.Link.Leader() == "" && time.Since(began) > 3*strayPatience {
+			cancel()
+		} else if ctx.Err() == nil {
+			time.AfterFunc(2*pollInterval, check)
+		}
+	}
+	defer time.AfterFunc(2*pollInterval, check).Stop()
+
+	if node.ID == s.Link.Self {
+		return s.Agent.Send(ctx, t.ID, slot, send, records)
+	}
+	reply, err := s.Link.Stream(ctx, node.ID, http.MethodPost, fmt.Sprintf("%s%s/%d?%s", nodeapi.SendPath, t.ID, slot, send.Query()), bytes.NewReader(records))
+	if err != nil {
+		return receipt, fmt.Errorf("%s: %w", node.Name, err)
+	}
+	defer reply.Close()
+	err = json.NewDecoder(reply).Decode(&receipt)
+	return receipt, err
+}

@@ -1,0 +1,159 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spate-stream/spate/internal/catalog"
+	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/nodeapi"
+	"github.com/spate-stream/spate/internal/rpc"
+	"github.com/spate-stream/spate/scheduler"
+)
+
+const lookTimeout = 2 * time.Second
+
+func (m *Master) submit(ctx context.Context, s nodeapi.Submission) (nodeapi.Applied, error) {
+	state := m.state()
+	if result, ok := state.Repeated(s.ID); ok {
+		return nodeapi.Applied{Result: result, State: state.Shared()}, nil
+	}
+	c, err := m.prepare(ctx, state, s)
+	if err != nil {
+		return nodeapi.Applied{}, err
+	}
+	fault.Point("submit.before-commit")
+	applied, err := m.apply(ctx, catalog.Command{ID: s.ID, Submit: &c})
+	fault.Point("submit.after-commit")
+	return applied, err
+}
+
+// prepare makes the checks that need I/O, and places the tasks.
+func (m *Master) prepare(ctx context.Context, state *catalog.State, s nodeapi.Submission) (catalog.Submit, error) {
+	name := cmp.Or(s.Name, s.Graph.Name)
+	c := catalog.Submit{
+		Name: name, ID: meta.TopologyID(strings.ToLower(rand.Text()[:16])),
+		Deployment: catalog.Deployment{Code: meta.Hash(s.Code), Args: s.Args, Dir: s.Dir, Graph: s.Graph},
+	}
+	nodes := state.SortedNodes(func(n catalog.Node) bool { return n.Worker })
+	for _, n := range nodes {
+		if n.Protocol != s.Protocol {
+			return c, rpc.Errorf(rpc.Invalid, "the program speaks protocol %d, and the node %s (%s) speaks %d; build the program with the nodes' release of Spate", s.Protocol, n.Name, n.Release, n.Protocol)
+		}
+	}
+	if err := cmp.Or(meta.CheckName(name), checkGraph(&s.Graph)); err != nil {
+		return c, rpc.Errorf(rpc.Invalid, "%v", err)
+	}
+	wanted, live := cmp.Or(s.Workers, s.Graph.Workers), state.SortedNodes(catalog.Node.TakesWork)
+	switch {
+	case wanted < 0:
+		return c, rpc.Errorf(rpc.Invalid, "a topology cannot have %d workers", wanted)
+	case len(nodes) == 0:
+		return c, rpc.Errorf(rpc.Conflict, "the cluster has no node with the worker role; add one with `spate node`")
+	case len(live) == 0:
+		return c, rpc.Errorf(rpc.Unavailable, "no worker node is up; `spate status` shows them")
+	}
+	c.Slots, c.Chosen = min(cmp.Or(wanted, len(live)), scheduler.MaxSlots(&s.Graph)), wanted > 0
+	var previous map[meta.TaskName]meta.Slot
+	if t := state.Topologies[name]; t != nil {
+		previous = t.Tasks()
+	}
+	c.Placement = m.cfg.Placement.Tasks(&s.Graph, c.Slots, previous)
+
+	if err := m.checkFiles(ctx, state.LiveWorkers(), s.Dir, s.Graph.Files); err != nil {
+		return c, err
+	}
+	err := m.cfg.Depot.Keep(ctx, c.Code)
+	if rpc.CodeOf(err) == rpc.NotFound {
+		err = rpc.Errorf(rpc.Invalid, "the masters do not have the program %.64q; upload it first", s.Code)
+	}
+	return c, err
+}
+
+// checkGraph checks what the masters rely on. The topology's builder has checked
+// the rest, and each worker compares the graph with its own.
+func checkGraph(g *meta.Graph) error {
+	tasks, spouts := 0, 0
+	seen := make(map[string]*meta.Component)
+	for i, c := range g.Components {
+		if err := meta.CheckName(c.Name); err != nil {
+			return err
+		}
+		if seen[c.Name] != nil {
+			return fmt.Errorf("the graph has two components named %s", c.Name)
+		}
+		if tasks += c.Parallelism; c.Parallelism < 1 || c.Parallelism > meta.MaxTasks || tasks > meta.MaxTasks {
+			return fmt.Errorf("%s has a parallelism of %d; it must be at least 1, and a topology has at most %d tasks", c.Name, c.Parallelism, meta.MaxTasks)
+		}
+		if seen[c.Name] = &g.Components[i]; c.Spout != "" {
+			spouts++
+		}
+	}
+	for _, c := range g.Components {
+		for steps, at := 0, &c; at.Follows != ""; steps++ {
+			if at = seen[at.Follows]; at == nil || at.Parallelism != c.Parallelism || steps == len(seen) {
+				return fmt.Errorf("%s cannot run in the goroutines of %.80q", c.Name, c.Follows)
+			}
+		}
+	}
+	if spouts == 0 {
+		return fmt.Errorf("the graph has no spout")
+	}
+	return nil
+}
+
+// checkFiles makes sure that the topology would find the same files on any node.
+func (m *Master) checkFiles(ctx context.Context, nodes []catalog.Node, dir string, files []meta.File) error {
+	if len(files) == 0 {
+		return nil
+	}
+	paths := make([]string, len(files))
+	for i, f := range files {
+		if paths[i] = f.Path; !filepath.IsAbs(f.Path) {
+			paths[i] = filepath.Join(dir, f.Path)
+		}
+		if !filepath.IsAbs(paths[i]) {
+			return rpc.Errorf(rpc.Invalid, "%.80s uses the relative path %q, so the submission needs an absolute dir", f.Component, f.Path)
+		}
+		if f.Write {
+			paths[i] = filepath.Dir(paths[i])
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+	sights := make([][]nodeapi.Sight, len(nodes))
+	var group errgroup.Group
+	for i, n := range nodes {
+		group.Go(func() (err error) {
+			if sights[i], err = nodeapi.Look.Call(ctx, m.cfg.Link.Target(n.ID), paths); err != nil || len(sights[i]) != len(paths) {
+				return rpc.Errorf(rpc.Unavailable, "the node %s could not check the topology's files: %v", n.Name, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	const remedy = "a task may run on any worker node, so put it on storage that they all share"
+	for i, f := range files {
+		for j, n := range nodes {
+			switch sight := sights[j][i]; {
+			case sight.Problem != "":
+				return rpc.Errorf(rpc.Invalid, "%.80s needs %q, which the node %s cannot use (%s); %s", f.Component, paths[i], n.Name, sight.Problem, remedy)
+			case f.Write && !sight.Folder:
+				return rpc.Errorf(rpc.Invalid, "%.80s writes into %q, which is not a folder on the node %s", f.Component, paths[i], n.Name)
+			case sight != sights[0][i]:
+				return rpc.Errorf(rpc.Invalid, "%.80s needs %q, which differs between the nodes %s and %s; %s", f.Component, paths[i], nodes[0].Name, n.Name, remedy)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,191 @@
+// Package mesh is a node's one port, and its connections to other nodes. Every
+// stream is TLS, and ALPN says which service it is for.
+package mesh
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spate-stream/spate/internal/fault"
+)
+
+const (
+	handshakeTimeout = 5 * time.Second
+	// maxHandshakes bounds the connections that have yet to reach their service.
+	maxHandshakes = 1024
+)
+
+// A Service is one use of the port.
+type Service struct {
+	// Protocols are its ALPN names.
+	Protocols []string
+	Plane     fault.Plane
+}
+
+// The services that every node knows.
+var (
+	// HTTP also takes the clients that name no protocol.
+	HTTP   = Service{[]string{"h2", "http/1.1"}, fault.Control}
+	Raft   = Service{[]string{"spate-raft/1"}, fault.Control}
+	Gossip = Service{[]string{"spate-gossip/1"}, fault.Control}
+	// Probe echoes each byte. It shows that the data plane is open.
+	Probe = Service{[]string{"spate-probe/1"}, fault.Data}
+)
+
+// A Port is one port number, for TCP and for UDP.
+type Port struct {
+	// Packets is the UDP side.
+	Packets net.PacketConn
+	tcp     net.Listener
+
+	mu     sync.Mutex
+	routes []*route
+}
+
+// Listen binds HOST:PORT. With port 0 it finds a number that is free for both.
+func Listen(bind string) (*Port, error) {
+	host, port, err := net.SplitHostPort(bind)
+	if err != nil {
+		return nil, err
+	}
+	for tries := 1; ; tries++ {
+		tcp, err := net.Listen("tcp", bind)
+		if err != nil {
+			return nil, err
+		}
+		udp, err := net.ListenPacket("udp", net.JoinHostPort(host, strconv.Itoa(tcp.Addr().(*net.TCPAddr).Port)))
+		if err == nil {
+			return &Port{tcp: tcp, Packets: fault.PacketConn(udp, fault.Control)}, nil
+		}
+		tcp.Close()
+		if port != "0" || tries == 10 || !errors.Is(err, syscall.EADDRINUSE) {
+			return nil, err
+		}
+	}
+}
+
+// Addr returns the bound address.
+func (p *Port) Addr() *net.TCPAddr { return p.tcp.Addr().(*net.TCPAddr) }
+
+// Close releases the port.
+func (p *Port) Close() {
+	p.tcp.Close()
+	p.Packets.Close()
+}
+
+// Route returns a listener for a service. Its connections are *tls.Conn, with
+// the handshake done. It takes the place of any earlier one for that service.
+func (p *Port) Route(service Service, config *tls.Config) net.Listener {
+	config.NextProtos = service.Protocols
+	r := &route{service: service, config: config, addr: p.tcp.Addr(), conns: make(chan net.Conn)}
+	r.open, r.close = context.WithCancel(context.Background())
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.routes = append(slices.DeleteFunc(p.routes, func(old *route) bool { return slices.Equal(old.service.Protocols, service.Protocols) }), r)
+	return r
+}
+
+func (p *Port) routeFor(protocols []string) *route {
+	if len(protocols) == 0 {
+		protocols = HTTP.Protocols
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, r := range p.routes {
+		if slices.ContainsFunc(protocols, func(name string) bool { return slices.Contains(r.service.Protocols, name) }) {
+			return r
+		}
+	}
+	return nil
+}
+
+// Serve hands connections to their services until ctx ends.
+func (p *Port) Serve(ctx context.Context) {
+	defer context.AfterFunc(ctx, func() { p.tcp.Close() })()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	pending := make(chan struct{}, maxHandshakes)
+	for {
+		conn, err := p.tcp.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil { // Out of descriptors, most likely.
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		pending <- struct{}{}
+		wg.Go(func() {
+			if !p.admit(ctx, conn) {
+				conn.Close()
+			}
+			<-pending
+		})
+	}
+}
+
+// admit reports whether a service took the connection.
+func (p *Port) admit(ctx context.Context, raw net.Conn) bool {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	var to *route
+	socket := &lateConn{Conn: raw}
+	conn := tls.Server(socket, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if to = p.routeFor(hello.SupportedProtos); to == nil {
+			return nil, fmt.Errorf("no service speaks %q", hello.SupportedProtos)
+		}
+		socket.Conn = fault.Conn(raw, to.service.Plane)
+		return to.config, nil
+	}})
+	defer context.AfterFunc(ctx, func() { raw.Close() })()
+	err := conn.Handshake()
+	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
+		_, _ = io.WriteString(raw, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks only TLS: use https.\n")
+	}
+	if err == nil {
+		select {
+		case to.conns <- conn:
+			return true
+		case <-to.open.Done():
+		case <-ctx.Done():
+		}
+	}
+	socket.Close()
+	return false
+}
+
+// A lateConn gets its fault hooks once the client's hello has named its plane.
+type lateConn struct{ net.Conn }
+
+type route struct {
+	service Service
+	config  *tls.Config
+	addr    net.Addr
+	conns   chan net.Conn
+	open    context.Context
+	close   context.CancelFunc
+}
+
+func (r *route) Accept() (net.Conn, error) {
+	select {
+	case conn := <-r.conns:
+		return conn, nil
+	case <-r.open.Done():
+		return nil, net.ErrClosed
+	}
+}
+
+func (r *route) Addr() net.Addr { return r.addr }
+
+func (r *route) Close() error {
+	r.close()
+	return nil
+}
