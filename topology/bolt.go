@@ -5,8 +5,8 @@ import (
 	"github.com/spate-stream/spate/internal/flow"
 )
 
-// A Bolt processes tuples. It is a Func, a PerTask or a Manual, or a type that
-// embeds one of them.
+// A Bolt processes tuples. It is a Func, a PerTask or a Manual, one from package
+// state, or a type that embeds one of them.
 type Bolt interface {
 	bolt() Bolt
 }
@@ -21,7 +21,8 @@ type Bolt interface {
 type Func func(in *Tuple, out *Emitter) error
 
 // PerTask is a bolt that is set up once for each task, which may keep state in
-// the handler's closures. That state is lost when its process dies.
+// the handler's closures. That state is lost when its process dies or the topology
+// rewinds; package state has the kind that is not.
 type PerTask func(task *Task) (Handler, error)
 
 // A Handler is one task of a bolt. Its functions are called one at a time, and
@@ -48,6 +49,11 @@ type ManualHandler struct {
 	Finish  func() error
 	Close   func() error
 }
+
+// Managed is a bolt with managed state. Package state makes them.
+type Managed flow.Managed
+
+func (m *Managed) bolt() Bolt { return m }
 
 func (f Func) bolt() Bolt {
 	if f == nil {
@@ -147,7 +153,7 @@ func (m Emission) Emit(values ...Value) {
 		return
 	}
 	if m.unanchored {
-		defer m.out.Anchor(m.out.Anchor(batch.Anchors{}))
+		defer m.out.Anchor(m.out.Detach())
 	}
 	m.out.Scratch = encode(m.out.Scratch[:0], values)
 	if err := m.out.EmitTo(m.to, len(values)); err != nil {

@@ -14,7 +14,7 @@ import (
 type Program struct {
 	Graph  meta.Graph
 	Spouts map[string]func(context.Context, *Source) error
-	// Bolts holds a PerTask or a Manual for each bolt.
+	// Bolts holds a PerTask, a Manual or a *Managed for each bolt.
 	Bolts map[string]Bolt
 	// Groupings holds the custom groupings, by index into Graph.Edges.
 	Groupings map[int]CustomGrouping

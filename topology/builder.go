@@ -15,6 +15,7 @@ import (
 // The settings of a topology that sets none.
 const (
 	DefaultTimeout     = 30 * time.Second
+	DefaultIdleAfter   = 10 * time.Second
 	DefaultMemoryLimit = 4 << 30
 	DefaultDiskLimit   = 8 << 30
 )
@@ -110,6 +111,9 @@ func (t *Topology) Bolt(name string, bolt Bolt) *BoltSpec {
 	if bolt != nil {
 		b.c.bolt = bolt.bolt()
 	}
+	if m, ok := b.c.bolt.(*Managed); ok {
+		b.c.State, b.c.Schema = m.Kind, m.Schema
+	}
 	if d, ok := bolt.(Declarer[*BoltSpec]); ok {
 		d.Declare(b)
 	}
@@ -180,6 +184,41 @@ type SpoutSpec struct{ spec[*SpoutSpec] }
 // for what it has accepted so far.
 func (s *SpoutSpec) Endless() *SpoutSpec {
 	s.c.Endless = true
+	return s
+}
+
+// EventTime names the field that says when each record happened: a time, or a
+// string in RFC 3339. Tuples inherit it, and windows and timers go by it. A record
+// is never late if it is at most outOfOrder behind the latest of its task.
+func (s *SpoutSpec) EventTime(field string, outOfOrder time.Duration) *SpoutSpec {
+	s.eventTime().Field, s.eventTime().OutOfOrder = field, outOfOrder
+	return s
+}
+
+// UnixTime lets the event time be a number of these units since 1970.
+func (s *SpoutSpec) UnixTime(unit time.Duration) *SpoutSpec {
+	s.eventTime().Unit = unit
+	return s
+}
+
+// IdleAfter sets how long a task that has caught up with its source must be silent
+// before windows stop waiting for it; see Source.CaughtUp.
+func (s *SpoutSpec) IdleAfter(d time.Duration) *SpoutSpec {
+	s.eventTime().IdleAfter = d
+	return s
+}
+
+func (s *SpoutSpec) eventTime() *meta.EventTime {
+	if s.c.EventTime == nil {
+		s.c.EventTime = &meta.EventTime{IdleAfter: DefaultIdleAfter}
+	}
+	return s.c.EventTime
+}
+
+// Inexact lets a self-replaying or unreliable spout feed managed state, which may
+// then count a record twice, or miss it, after a crash.
+func (s *SpoutSpec) Inexact() *SpoutSpec {
+	s.c.Inexact = true
 	return s
 }
 

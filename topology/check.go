@@ -54,6 +54,8 @@ func (t *Topology) check(g *meta.Graph) []string {
 			k.subject = fmt.Sprintf("spout %q: ", c.Name)
 		}
 		k.component(c, &g.Components[i])
+		k.eventTime(c)
+		k.state(c, &g.Components[i], edges[:len(c.inputs)])
 		for j := range c.inputs {
 			k.edge(edges[j], edges[:j], c.inputs[j].custom, &g.Components[i])
 		}
@@ -114,7 +116,7 @@ func (k *checker) edge(e meta.Edge, earlier []meta.Edge, custom CustomGrouping, 
 		source = fmt.Sprintf("the stream %q of %q", e.Stream, e.From)
 	}
 	for _, field := range e.Fields {
-		k.unless(slices.Contains(stream.Fields, field), "%s has no field %q%s", source, field, suggest(field, stream.Fields, func(f string) string { return f }))
+		k.unless(slices.Contains(stream.Fields, field), "%s has no field %q%s", source, field, suggest(field, stream.Fields, itself))
 	}
 	sameStream := func(other meta.Edge) bool { return other.From == e.From && other.Stream == e.Stream }
 	k.unless(!slices.ContainsFunc(earlier, sameStream), "it subscribes to %s twice", source)

@@ -34,13 +34,13 @@ func (c Codec[T]) Value(x T) (Value, error) {
 	if err != nil {
 		return Value{}, fmt.Errorf("encode %s: %w", c.Name, err)
 	}
-	return Value{batch.CustomValue(c.Name, data)}, nil
+	return box(batch.CustomValue(c.Name, data)), nil
 }
 
 // Read returns the T in a value that this codec made.
 func (c Codec[T]) Read(v Value) (T, error) {
-	name, data := v.v.Custom()
-	if v.v.Kind != batch.Custom || name != c.Name {
+	name, data := v.raw().Custom()
+	if v.raw().Kind != batch.Custom || name != c.Name {
 		var zero T
 		return zero, fmt.Errorf("decode %s: the %s %.80s was not made by this codec", c.Name, v.Kind(), v.String())
 	}

@@ -17,7 +17,7 @@ type Tuple flow.Tuple
 func (t *Tuple) view() *flow.Tuple { return (*flow.Tuple)(t) }
 
 // Value returns the named field.
-func (t *Tuple) Value(field string) Value { return Value{t.view().Field(field)} }
+func (t *Tuple) Value(field string) Value { return box(t.view().Field(field)) }
 
 // String returns a string field; see Value.Text.
 func (t *Tuple) String(field string) string { return t.Value(field).Text() }
@@ -54,6 +54,10 @@ func (t *Tuple) Stream() string { return t.view().Origin().Stream }
 
 // Sender returns the task that emitted the tuple.
 func (t *Tuple) Sender() TaskID { return t.view().Sender() }
+
+// EventTime returns the time of the source record from which the tuple came, or of
+// the window or timer that emitted it. It is zero if the spout declares none.
+func (t *Tuple) EventTime() time.Time { return t.view().Time().Std() }
 
 // MarshalJSON writes the tuple as an object, with its fields in order.
 func (t *Tuple) MarshalJSON() ([]byte, error) {

@@ -14,7 +14,10 @@ import (
 //
 // Reading a value as a kind that it is not panics, like a failed type assertion;
 // ask Kind first where that may happen.
-type Value struct{ v batch.Value }
+type Value batch.Boxed
+
+func box(v batch.Value) Value    { return Value(batch.Box(v)) }
+func (v Value) raw() batch.Value { return batch.Boxed(v).Unbox() }
 
 // Kind is the type of a value.
 type Kind string
@@ -48,57 +51,57 @@ type Integer interface {
 func Null() Value { return Value{} }
 
 // Bool returns b as a value.
-func Bool(b bool) Value { return Value{batch.BoolValue(b)} }
+func Bool(b bool) Value { return box(batch.BoolValue(b)) }
 
 // Int returns n as a value. Its width is not kept: equal numbers are equal values.
 func Int[T Integer](n T) Value {
 	if n < 0 {
-		return Value{batch.IntValue(int64(n))}
+		return box(batch.IntValue(int64(n)))
 	}
-	return Value{batch.UintValue(uint64(n))}
+	return box(batch.UintValue(uint64(n)))
 }
 
 // Float returns f as a value.
-func Float[T ~float32 | ~float64](f T) Value { return Value{batch.FloatValue(float64(f))} }
+func Float[T ~float32 | ~float64](f T) Value { return box(batch.FloatValue(float64(f))) }
 
 // Time returns the instant t as a value, to the nanosecond and without its zone.
-func Time(t time.Time) Value { return Value{batch.TimeValue(t)} }
+func Time(t time.Time) Value { return box(batch.TimeValue(t)) }
 
 // String returns s as a value.
-func String(s string) Value { return Value{batch.StringValue(s)} }
+func String(s string) Value { return box(batch.StringValue(s)) }
 
 // Bytes returns a copy of b as a value.
-func Bytes(b []byte) Value { return Value{batch.Value{Kind: batch.Bytes, Str: string(b)}} }
+func Bytes(b []byte) Value { return box(batch.Value{Kind: batch.Bytes, Str: string(b)}) }
 
 // List returns a list of values.
 func List(items ...Value) Value {
-	return Value{batch.Value{Kind: batch.List, Str: string(encode(nil, items))}}
+	return box(batch.Value{Kind: batch.List, Str: string(encode(nil, items))})
 }
 
 // Map returns a map from strings to values.
 func Map(m map[string]Value) Value {
 	entries := make([]batch.Entry, 0, len(m))
 	for key, value := range m {
-		entries = append(entries, batch.Entry{Key: key, Value: value.v})
+		entries = append(entries, batch.Entry{Key: key, Value: value.raw()})
 	}
-	return Value{batch.MapValue(entries)}
+	return box(batch.MapValue(entries))
 }
 
 func encode(buf []byte, values []Value) []byte {
 	for i := range values {
-		buf = batch.Append(buf, values[i].v)
+		buf = batch.Append(buf, values[i].raw())
 	}
 	return buf
 }
 
 // Kind returns the value's type.
-func (v Value) Kind() Kind { return kinds[v.v.Kind] }
+func (v Value) Kind() Kind { return kinds[v.raw().Kind] }
 
 // IsNull reports whether the value is null.
-func (v Value) IsNull() bool { return v.v.Kind == batch.Null }
+func (v Value) IsNull() bool { return v.raw().Kind == batch.Null }
 
 func (v Value) must(kind batch.Kind) {
-	if v.v.Kind != kind {
+	if v.raw().Kind != kind {
 		v.mismatch(string(kinds[kind]))
 	}
 }
@@ -110,66 +113,66 @@ func (v Value) mismatch(want string) {
 // Bool returns a bool.
 func (v Value) Bool() bool {
 	v.must(batch.Bool)
-	return v.v.Num == 1
+	return v.raw().Num == 1
 }
 
 // Int returns an integer that fits an int64.
 func (v Value) Int() int64 {
-	if v.v.Kind != batch.Int {
+	if v.raw().Kind != batch.Int {
 		v.mismatch("int64")
 	}
-	return int64(v.v.Num)
+	return int64(v.raw().Num)
 }
 
 // Uint returns an integer that is not negative.
 func (v Value) Uint() uint64 {
-	if v.v.Kind != batch.Uint && (v.v.Kind != batch.Int || v.v.Num > math.MaxInt64) {
+	if v.raw().Kind != batch.Uint && (v.raw().Kind != batch.Int || v.raw().Num > math.MaxInt64) {
 		v.mismatch("uint64")
 	}
-	return v.v.Num
+	return v.raw().Num
 }
 
 // Float returns a float, or the float nearest to an integer.
 func (v Value) Float() float64 {
-	switch v.v.Kind {
+	switch v.raw().Kind {
 	case batch.Int:
-		return float64(int64(v.v.Num))
+		return float64(int64(v.raw().Num))
 	case batch.Uint:
-		return float64(v.v.Num)
+		return float64(v.raw().Num)
 	}
 	v.must(batch.Float)
-	return v.v.Float()
+	return v.raw().Float()
 }
 
 // Time returns a time, in UTC.
 func (v Value) Time() time.Time {
 	v.must(batch.Time)
-	return v.v.Time()
+	return v.raw().Time()
 }
 
 // Text returns a string. It may be kept for any length of time; while it is, so
 // is the batch in which it arrived, unless it is copied with strings.Clone.
 func (v Value) Text() string {
 	v.must(batch.String)
-	return v.v.Str
+	return v.raw().Str
 }
 
 // Bytes returns a copy of bytes.
 func (v Value) Bytes() []byte {
 	v.must(batch.Bytes)
-	return []byte(v.v.Str)
+	return []byte(v.raw().Str)
 }
 
 // List yields the items of a list.
 func (v Value) List() iter.Seq[Value] {
 	v.must(batch.List)
-	return values(v.v.Str)
+	return values(v.raw().Str)
 }
 
 func values(encoded string) iter.Seq[Value] {
 	return func(yield func(Value) bool) {
 		for item := range batch.Values(encoded) {
-			if !yield(Value{item}) {
+			if !yield(box(item)) {
 				return
 			}
 		}
@@ -180,8 +183,8 @@ func values(encoded string) iter.Seq[Value] {
 func (v Value) Map() iter.Seq2[string, Value] {
 	v.must(batch.Map)
 	return func(yield func(string, Value) bool) {
-		for key, value := range v.v.Entries() {
-			if !yield(key, Value{value}) {
+		for key, value := range v.raw().Entries() {
+			if !yield(key, box(value)) {
 				return
 			}
 		}
@@ -200,12 +203,12 @@ func (v Value) Get(key string) Value {
 
 // String formats any value for people: a string as it is, and the rest as JSON.
 func (v Value) String() string {
-	if v.v.Kind == batch.String {
-		return v.v.Str
+	if v.raw().Kind == batch.String {
+		return v.raw().Str
 	}
-	return string(batch.AppendJSON(nil, v.v))
+	return string(batch.AppendJSON(nil, v.raw()))
 }
 
 // MarshalJSON writes bytes in base64, a time in RFC 3339, and a float that JSON
 // has no number for as a string.
-func (v Value) MarshalJSON() ([]byte, error) { return batch.AppendJSON(nil, v.v), nil }
+func (v Value) MarshalJSON() ([]byte, error) { return batch.AppendJSON(nil, v.raw()), nil }

@@ -40,29 +40,32 @@ func NewTry(incarnation meta.Generation, n uint32, suspect bool) Try {
 // Suspect reports whether a bolt failed on an earlier try.
 func (t Try) Suspect() bool { return t&1 == 1 }
 
-// Anchors are the distinct roots of the trees that a tuple is in. Most tuples
-// have one or none, and need no slice.
+// Anchors are what a tuple inherits: the distinct roots of the trees that it is
+// in, and its event time. Most tuples have one root or none, and need no slice.
 type Anchors struct {
 	Root
 	More []Root
+	Time meta.Time
 }
 
 // Tracked reports whether there is any root.
 func (a *Anchors) Tracked() bool { return a.Spout != 0 }
 
 // A batch's body is a run of tuples, each its stream's number of values. Before
-// a tuple there may be an item that sets the anchors from there on, which are
-// none at first:
+// a tuple there may be items that set the time and then the roots from there on,
+// which are none at first:
 //
+//	0xdf       the last time changed by a varint
 //	0xe0-0xfd  the last root with its offset raised by 1 to 30
 //	0xfe       the last root with its offset changed by a varint
 //	0xff       uvarint count, and each root's uvarint spout, try and offset
 //
 // Edge ids are not sent: both ends derive them from the batch's seed.
 const (
-	tagNearRoot = 0xe0
-	tagFarRoot  = 0xfe
-	tagRoots    = 0xff
+	tagEventTime = 0xdf
+	tagNearRoot  = 0xe0
+	tagFarRoot   = 0xfe
+	tagRoots     = 0xff
 )
 
 // nextEdge steps a seed and returns an edge id. The multiplication keeps the ids
@@ -81,6 +84,7 @@ type Builder struct {
 
 	edge uint64
 	last Root
+	time meta.Time
 }
 
 // Reset starts a new batch.
@@ -94,6 +98,9 @@ func (b *Builder) Reset() {
 
 // Anchor sets the anchors of the tuples that are added next.
 func (b *Builder) Anchor(a *Anchors) {
+	if a.Time != b.time {
+		b.Body, b.time = binary.AppendVarint(append(b.Body, tagEventTime), int64(a.Time-b.time)), a.Time
+	}
 	delta := int64(a.Offset - b.last.Offset)
 	switch {
 	case !a.Tracked():
@@ -148,7 +155,7 @@ func (r *Reader) Next() bool {
 		return false
 	}
 	s := r.rest
-	if r.Moved = s[0] >= tagNearRoot; r.Moved {
+	if r.Moved = s[0] >= tagEventTime; r.Moved {
 		s = r.readAnchors(s)
 	}
 	end := 0
@@ -171,8 +178,15 @@ func (r *Reader) Err() error {
 	return nil
 }
 
-// readAnchors returns what follows the item, or nothing if the item is damaged.
+// readAnchors returns what follows the items, or nothing if they are damaged.
 func (r *Reader) readAnchors(s string) string {
+	if s[0] == tagEventTime {
+		delta, n := uvarint(s[1:])
+		r.Anchors.Time += meta.Time(unzigzag(delta))
+		if s = s[1+n:]; n == 0 || s == "" || s[0] < tagNearRoot {
+			return ""
+		}
+	}
 	r.Anchors.More = nil
 	if s[0] < tagFarRoot {
 		r.Anchors.Offset += meta.Offset(s[0]-tagNearRoot) + 1

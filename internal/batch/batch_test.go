@@ -32,7 +32,7 @@ func TestAReaderSeesWhatABuilderWasGiven(t *testing.T) {
 		var anchors Anchors
 		for range rapid.IntRange(0, 30).Draw(t, "tuples") {
 			if rapid.Bool().Draw(t, "move") {
-				anchors = Anchors{}
+				anchors = Anchors{Time: meta.Time(rapid.Uint64().Draw(t, "time"))}
 				for i, root := range rapid.SliceOfN(anyRoot, 0, 3).Draw(t, "roots") {
 					if i == 0 {
 						anchors.Root = root
@@ -69,7 +69,7 @@ func TestEdgeIDsDoNotCancel(t *testing.T) {
 
 func TestFramesSurviveEncoding(t *testing.T) {
 	channel := Channel{Edge: 2, Sender: 300, Target: 4}
-	for _, want := range []Message{{Channel: channel, Generation: 9, Seed: 1 << 60, Body: "body"}, {Channel: channel, Generation: 9, Mark: End}} {
+	for _, want := range []Message{{Channel: channel, Generation: 9, Seed: 1 << 60, Body: "body"}, {Channel: channel, Generation: 9, Mark: Watermark, Value: 1 << 63}} {
 		if got, err := DecodeMessage(append(want.AppendHeader(nil), want.Body...)); err != nil || got != want {
 			t.Errorf("got %+v, %v; want %+v", got, err, want)
 		}
@@ -78,7 +78,7 @@ func TestFramesSurviveEncoding(t *testing.T) {
 	if got, err := DecodeCredit(AppendCredit(nil, credit)); err != nil || got != credit {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	failure := Failure{Root: Root{1, 2, 3}, ID: 1 << 63, Edge: NoEdge, Task: 5, Values: "v", Error: "e", Tries: 6, Successes: 7, Cause: Rejected}
+	failure := Failure{Root: Root{1, 2, 3}, ID: 1 << 63, Edge: NoEdge, Task: 5, Values: "v", Error: "e", Tries: 6, Successes: 7, Cause: Rejected, Time: 8}
 	frame := AppendFailure(nil, &failure)
 	if got, err := DecodeFailure(frame); err != nil || got != failure {
 		t.Errorf("got %+v, %v", got, err)

@@ -12,11 +12,12 @@ import (
 // size is given, and a channel is its edge, sender and target.
 //
 //	Data     channel, generation, seed (8), body
-//	Mark     channel, generation, kind
+//	Mark     channel, generation, kind, value
 //	Credit   channel, bytes, nanoseconds
 //	Acks     spout, then for each: zigzag offset change << 1 | new try, [try], XOR (8)
-//	Failure  root, edge id (8), edge, task, tries, successes, cause, counted error, counted values
+//	Failure  root, edge id (8), edge, task, tries, successes, cause, time, counted error, counted values
 //	Reset    nothing
+//	Control  JSON, about a checkpoint
 type FrameType byte
 
 // The frames.
@@ -28,6 +29,7 @@ const (
 	FailureFrame
 	// ResetFrame says that frames were lost, so every open tree must be replayed.
 	ResetFrame
+	ControlFrame
 )
 
 // A Channel is the FIFO path from one task to another, along one edge.
@@ -48,14 +50,24 @@ func (d *decoder[S]) channel() Channel {
 // Mark is a signal that keeps its place among a channel's batches.
 type Mark uint8
 
-// End says that the sender's input has ended.
-const End Mark = 1
+// The marks.
+const (
+	// End says that the sender's input has ended.
+	End Mark = iota + 1
+	// Barrier divides the tuples in the checkpoint numbered Value from the rest.
+	Barrier
+	// Watermark gives the sender's watermark in Value.
+	Watermark
+	// Idle is Watermark, and also says not to wait for the sender until its next one.
+	Idle
+)
 
 // A Message is what a channel carries: a batch, or else a mark.
 type Message struct {
 	Channel
 	Generation meta.Generation
 	Mark       Mark
+	Value      uint64
 	Seed       uint64
 	Body       string
 }
@@ -63,7 +75,7 @@ type Message struct {
 // AppendHeader appends the message's frame up to its body.
 func (m *Message) AppendHeader(buf []byte) []byte {
 	if m.Mark != 0 {
-		return appendUvarints(m.append(buf, MarkFrame), uint64(m.Generation), uint64(m.Mark))
+		return appendUvarints(m.append(buf, MarkFrame), uint64(m.Generation), uint64(m.Mark), m.Value)
 	}
 	return binary.LittleEndian.AppendUint64(appendUvarints(m.append(buf, DataFrame), uint64(m.Generation)), m.Seed)
 }
@@ -73,7 +85,7 @@ func DecodeMessage(frame []byte) (Message, error) {
 	d := decoder[[]byte]{rest: frame[1:]}
 	m := Message{Channel: d.channel(), Generation: meta.Generation(d.uvarint())}
 	if FrameType(frame[0]) == MarkFrame {
-		m.Mark = Mark(d.uvarint())
+		m.Mark, m.Value = Mark(d.uvarint()), d.uvarint()
 	} else {
 		m.Seed = d.uint64()
 		m.Body = string(d.rest)
@@ -153,6 +165,7 @@ type Failure struct {
 	// Successes is how many tuples the task had processed without failing.
 	Successes uint64
 	Cause     Cause
+	Time      meta.Time
 }
 
 // NoEdge is the edge of a record that failed as a whole. The values of such a
@@ -167,12 +180,13 @@ const (
 	Failed   Cause = iota // an error, a fail or a timeout
 	Panicked              // more likely the tuple's fault than an outage
 	Rejected              // it can never succeed
+	Late                  // it came after its window had closed, and is settled apart from this
 )
 
 // AppendFailure appends a failure frame.
 func AppendFailure(buf []byte, f *Failure) []byte {
 	buf = binary.LittleEndian.AppendUint64(appendRoot(append(buf, byte(FailureFrame)), f.Root), f.ID)
-	buf = appendUvarints(buf, uint64(f.Edge), uint64(f.Task), uint64(f.Tries), f.Successes, uint64(f.Cause))
+	buf = appendUvarints(buf, uint64(f.Edge), uint64(f.Task), uint64(f.Tries), f.Successes, uint64(f.Cause), uint64(f.Time))
 	return appendCounted(appendCounted(buf, f.Error), f.Values)
 }
 
@@ -181,7 +195,7 @@ func DecodeFailure(frame []byte) (Failure, error) {
 	d := decoder[[]byte]{rest: frame[1:]}
 	f := Failure{
 		Root: d.root(), ID: d.uint64(), Edge: int(d.uvarint()), Task: meta.TaskID(d.uvarint()),
-		Tries: int(d.uvarint()), Successes: d.uvarint(), Cause: Cause(d.uvarint()),
+		Tries: int(d.uvarint()), Successes: d.uvarint(), Cause: Cause(d.uvarint()), Time: meta.Time(d.uvarint()),
 		Error: string(d.counted()), Values: string(d.counted()),
 	}
 	return f, d.err()

@@ -6,9 +6,9 @@ import (
 	"github.com/zeebo/xxh3"
 )
 
-// A Key hashes some fields of a tuple. The hash is XXH3 of their encodings in
-// order, with whole floats written as integers, so that 3, uint8(3) and 3.0 are
-// one key. It is part of the stored format.
+// A Key picks some fields of a tuple. The key is their encodings in order, with
+// whole floats written as integers, so that 3, uint8(3) and 3.0 are one key. Its
+// hash is XXH3. Both are part of the stored format.
 type Key struct {
 	fields []int
 	buf    []byte
@@ -17,24 +17,45 @@ type Key struct {
 // NewKey returns the key made of the fields at these positions.
 func NewKey(fields []int) Key { return Key{fields: fields} }
 
+// Of returns the key of an encoded tuple, which is valid until the next call and
+// for as long as values is.
+func (k *Key) Of(values []byte) []byte {
+	if key, ok := PlainKey(values, k.fields); ok {
+		return key
+	}
+	k.buf = AppendKey(k.buf[:0], values, k.fields)
+	return k.buf
+}
+
 // Hash returns the hash of the key of an encoded tuple.
-func (k *Key) Hash(values []byte) uint64 {
-	buf := k.buf[:0]
-	for _, field := range k.fields {
+func (k *Key) Hash(values []byte) uint64 { return xxh3.Hash(k.Of(values)) }
+
+// HashKey returns the hash of a key.
+func HashKey(key string) uint64 { return xxh3.HashString(key) }
+
+// PlainKey returns a tuple's key if that is one field which needs no rewriting.
+func PlainKey[S Encoded](values S, fields []int) (key S, ok bool) {
+	if len(fields) != 1 {
+		return key, false
+	}
+	v := Skip(values, fields[0])
+	return v[:Size(v)], isPlain(v[0])
+}
+
+func isPlain(tag byte) bool { return tag != tagFloat && tag != tagList && tag != tagMap }
+
+// AppendKey appends the key that some fields of an encoded tuple make.
+func AppendKey[S Encoded](buf []byte, values S, fields []int) []byte {
+	for _, field := range fields {
 		v := Skip(values, field)
-		v = v[:Size(v)]
-		switch {
-		case v[0] == tagFloat || v[0] == tagList || v[0] == tagMap:
+		if v = v[:Size(v)]; isPlain(v[0]) {
+			buf = append(buf, v...)
+		} else {
 			decoded, _ := Cut(string(v))
 			buf = Append(buf, canonical(decoded))
-		case len(k.fields) == 1:
-			return xxh3.Hash(v)
-		default:
-			buf = append(buf, v...)
 		}
 	}
-	k.buf = buf
-	return xxh3.Hash(buf)
+	return buf
 }
 
 func canonical(v Value) Value {

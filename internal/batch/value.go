@@ -237,3 +237,12 @@ func uvarint[S Encoded](s S) (uint64, int) {
 
 func zigzag(n int64) uint64   { return uint64(n<<1) ^ uint64(n>>63) }
 func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
+
+// Boxed is a Value that hides its fields, so that a public type can be made of it.
+type Boxed struct{ v Value }
+
+// Box hides v.
+func Box(v Value) Boxed { return Boxed{v} }
+
+// Unbox undoes Box.
+func (b Boxed) Unbox() Value { return b.v }

@@ -123,6 +123,22 @@ func (o *Outbox) Anchor(anchors batch.Anchors) batch.Anchors {
 	return was
 }
 
+// Detach takes the emits that follow out of all trees, and returns the anchors that held before.
+func (o *Outbox) Detach() batch.Anchors { return o.Anchor(batch.Anchors{Time: o.anchors.Time}) }
+
+// SetTime sets the event time of the emits that follow.
+func (o *Outbox) SetTime(t meta.Time) {
+	if t != o.anchors.Time {
+		o.anchors.Time = t
+		o.stamp++
+	}
+}
+
+// KeepLate stores a tuple that came too late beside the dead letters. It does not settle it.
+func (o *Outbox) KeepLate(t *Tuple, reason string) {
+	o.ackers.Fail(&batch.Failure{Edge: t.origin.Edge, Task: o.task, Values: strings.Clone(t.values), Error: reason, Tries: 1, Cause: batch.Late, Time: t.Time()})
+}
+
 // AnchorTo puts the emits and acks that follow in the trees of t.
 func (o *Outbox) AnchorTo(t *Tuple) {
 	o.gather()
@@ -175,7 +191,7 @@ func (o *Outbox) fail(t *Tuple, at meta.TaskID, cause batch.Cause, reason string
 	}
 	f := batch.Failure{
 		Root: t.anchors.Root, ID: t.id, Edge: t.origin.Edge, Task: at, Values: strings.Clone(t.values),
-		Error: reason, Tries: tries, Successes: o.Succeeded, Cause: cause,
+		Error: reason, Tries: tries, Successes: o.Succeeded, Cause: cause, Time: t.Time(),
 	}
 	o.ackers.Fail(&f)
 	for _, root := range t.anchors.More {

@@ -17,6 +17,8 @@ type Origin struct {
 	Edge              int
 	Component, Stream string
 	Fields            []string
+	// Key holds the positions of the fields by which the edge is grouped.
+	Key []int
 }
 
 // Origins returns the origin of each of a graph's edges.
@@ -24,6 +26,9 @@ func Origins(g *meta.Graph) []Origin {
 	origins := make([]Origin, len(g.Edges))
 	for i, e := range g.Edges {
 		origins[i] = Origin{Edge: i, Component: e.From, Stream: e.Stream, Fields: g.Component(e.From).Stream(e.Stream).Fields}
+		for _, field := range e.Fields {
+			origins[i].Key = append(origins[i].Key, slices.Index(origins[i].Fields, field))
+		}
 	}
 	return origins
 }
@@ -63,6 +68,9 @@ func (t *Tuple) Sender() meta.TaskID { return t.sender }
 
 // Values returns the encoded values.
 func (t *Tuple) Values() string { return t.values }
+
+// Time returns the tuple's event time.
+func (t *Tuple) Time() meta.Time { return t.anchors.Time }
 
 // Suspect reports whether the tuple comes of a record that has failed before.
 func (t *Tuple) Suspect() bool { return t.anchors.Try.Suspect() }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -18,12 +19,35 @@ type Progress struct {
 	Cursor []byte `json:"cursor,omitempty"`
 	// Finished means that the task has reached the end of its input.
 	Finished bool `json:"finished,omitempty"`
+
+	// Watermark is the task's own, where records have event times.
+	Watermark Time `json:"watermark,omitempty"`
+	// Files are a task's managed state. For any one shard they are oldest first.
+	Files []StateFile `json:"files,omitempty"`
+	// Late counts the tuples that came too late for their windows.
+	Late uint64 `json:"late,omitempty"`
+	// Unpublished means that the state holds output which is published only once
+	// this checkpoint is committed. The task is not done until a later one has none.
+	Unpublished bool `json:"unpublished,omitempty"`
+}
+
+// Equal reports whether two checkpoints of a task are the same.
+func (p Progress) Equal(q Progress) bool {
+	return p.Offset == q.Offset && p.Accepted == q.Accepted && bytes.Equal(p.Cursor, q.Cursor) && p.Finished == q.Finished &&
+		p.Watermark == q.Watermark && slices.Equal(p.Files, q.Files) && p.Late == q.Late && p.Unpublished == q.Unpublished
 }
 
 // A Commit is one worker's part of a checkpoint. It is applied whole or not at
-// all, and only while that worker owns its slot.
+// all, and only while that worker owns its slot. Where the graph is Exact, the
+// worker in slot 0 commits for every task, and only within the plan's Run.
 type Commit struct {
-	// Seq counts an incarnation's commits from 1; a repeat changes nothing.
+	Run Generation `json:"run,omitempty"`
+	// Whole means that Tasks names every task, so the progress of any other is dropped.
+	Whole bool `json:"whole,omitempty"`
+	// At is when an Exact graph's checkpoint began: its state reflects every record
+	// that had entered the topology by then.
+	At time.Time `json:"at,omitzero"`
+	// Seq rises with each of an incarnation's commits; a repeat changes nothing.
 	Seq uint64 `json:"seq"`
 	// Tasks replaces the progress of the tasks that it names.
 	Tasks map[TaskName]Progress `json:"tasks,omitempty"`
@@ -61,7 +85,10 @@ type Letter struct {
 	// Tuple is for reading: an object of field names and values.
 	Tuple json.RawMessage `json:"tuple"`
 	// Encoded is for redriving: the values exactly as they were emitted.
-	Encoded []byte `json:"encoded"`
+	Encoded   []byte `json:"encoded"`
+	EventTime Time   `json:"event_time,omitempty"`
+	// Late marks a tuple that did not fail, but came after its window had closed.
+	Late bool `json:"late,omitempty"`
 	// Counts marks the one letter that stands for its source record in the ledger.
 	Counts bool `json:"counts,omitempty"`
 }

@@ -54,6 +54,25 @@ type Component struct {
 	// Follows names the component in whose goroutines this bolt runs. Both have
 	// the same parallelism, and tasks of equal index must share a slot.
 	Follows string `json:"follows,omitempty"`
+
+	// EventTime is set for a spout whose records have event times.
+	EventTime *EventTime `json:"event_time,omitempty"`
+	// Inexact lets a spout that Spate cannot replay feed managed state.
+	Inexact bool `json:"inexact,omitempty"`
+	// State and Schema are set for a bolt with managed state.
+	State  StateKind `json:"state,omitempty"`
+	Schema Schema    `json:"schema,omitempty"`
+}
+
+// EventTime says where a spout's records have their times.
+type EventTime struct {
+	Field string `json:"field"`
+	// Unit is what a number in the field counts since 1970; 0 refuses numbers.
+	Unit time.Duration `json:"unit,omitempty"`
+	// OutOfOrder is how far the watermark stays behind the latest record.
+	OutOfOrder time.Duration `json:"out_of_order"`
+	// IdleAfter is how long a task that has caught up is silent before it is idle.
+	IdleAfter time.Duration `json:"idle_after"`
 }
 
 // DefaultStream is the stream that an emit uses unless it names another.

@@ -8,6 +8,9 @@ type Plan struct {
 	// Version rises with every change to the plan.
 	Version    uint64     `json:"version"`
 	Generation Generation `json:"generation"`
+	// Run is the generation of the last rewind. It is 0 unless the graph is Exact,
+	// and then rises with each registration too.
+	Run Generation `json:"run,omitempty"`
 	// Active is false while spouts must take no new records.
 	Active bool `json:"active"`
 	// Peers is indexed by slot.
