@@ -153,15 +153,10 @@ func (w *wordCount) onCluster(setup string, flags ...string) *contest.Entrant {
 	return &contest.Entrant{System: "Spate", Setup: setup, Start: w.startCluster, Run: w.checked(spateWarmUpWords, count)}
 }
 
-func (w *wordCount) startCluster(ctx context.Context) error {
-	if w.cluster != nil {
-		return nil
+func (w *wordCount) startCluster(ctx context.Context) (err error) {
+	if w.cluster == nil {
+		w.cluster, err = rig.Up(ctx, dev.Options{Dir: w.dir, Shape: dev.Shape{Nodes: 3}}, "")
 	}
-	spate, err := rig.Build(ctx, w.dir, "cmd/spate", "")
-	if err != nil {
-		return err
-	}
-	w.cluster, err = rig.Up(ctx, dev.Options{Dir: w.dir, Binary: spate, Shape: dev.Shape{Nodes: 3}})
 	return err
 }
 
