@@ -43,6 +43,8 @@ type Config struct {
 	BindHost, AdvertiseHost string
 	// User, if set, is who workers run as.
 	User string
+	// Env holds NAME=VALUE settings for workers.
+	Env []string
 	// Keepers and Probes yield *tls.Conn, from members and their workers only.
 	Keepers, Probes net.Listener
 	Link            *uplink.Uplink
@@ -70,7 +72,7 @@ func Open(cfg Config) (*Agent, error) {
 		return nil, fmt.Errorf("open the spout logs: %w", err)
 	}
 	a.supervisor, err = supervisor.New(supervisor.Config{
-		Dir: filepath.Join(cfg.Dir, "workers"), BindHost: cfg.BindHost, User: cfg.User, Node: host{a}, Log: cfg.Log,
+		Dir: filepath.Join(cfg.Dir, "workers"), BindHost: cfg.BindHost, User: cfg.User, Env: cfg.Env, Node: host{a}, Log: cfg.Log,
 	})
 	if err != nil {
 		return nil, errors.Join(err, a.keeper.Close())
@@ -130,7 +132,7 @@ func (a *Agent) assign(state *catalog.State) {
 			if mine && slot.Node == a.cfg.Name {
 				wanted = append(wanted, supervisor.Spec{
 					Key: supervisor.Key{Topology: t.ID, Slot: meta.Slot(i)}, Revision: slot.Revision,
-					Code: t.Code, Args: t.Args, Graph: t.Graph, SubmitDir: t.Dir,
+					Name: t.Name, Code: t.Code, Args: t.Args, Graph: t.Graph, SubmitDir: t.Dir,
 				})
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -85,8 +84,8 @@ func (a *app) node() *cobra.Command {
 The first node founds the cluster with --init, which leaves an admin context in
 DIR/context.yaml and a join token in DIR/join-token. Every other node joins with
 that token, from the file named by --join or from ` + envJoinToken + `. A node
-remembers its settings, and ignores --init and the token once it is a member, so
-the same command also restarts it.`,
+remembers its name, roles, addresses and worker user, and ignores --init once it
+is a member, so the same command also restarts it.`,
 		Example: `  spate node --dir /var/lib/spate --advertise a.example.com --init
   spate node --dir /var/lib/spate --advertise b.example.com --join ./join-token
   spate node --dir /var/lib/spate`,
@@ -96,6 +95,7 @@ the same command also restarts it.`,
 	flags := cmd.Flags()
 	flags.BoolVar(&found, "init", false, "found a new cluster, unless the directory already holds a node")
 	flags.StringVar(&joinFile, "join", "", "the `file` that holds a join token")
+	passed := flags.StringSlice("worker-env", nil, "the `names` of variables in the node's environment that workers also get")
 	flags.StringVar(&pidFile, "pid-file", "", "a `file` to write the process id to, and to keep locked")
 	flags.BoolVar(&lifeline, "stop-with-stdin", false, "stop when standard input ends")
 	cmd.RunE = action(func(ctx context.Context, _ []string) (err error) {
@@ -105,6 +105,14 @@ the same command also restarts it.`,
 			return usagef("a node either founds a cluster with --init, or joins one with a token")
 		case !found && (flags.Changed("cluster") || flags.Changed("copies")):
 			return usagef("--cluster and --copies are set when a cluster is founded, with --init")
+		}
+		for _, name := range *passed {
+			value, ok := os.LookupEnv(name)
+			if !ok {
+				name, _, _ = strings.Cut(name, "=")
+				return usagef("--worker-env takes only names, of variables that are set; check %s", name)
+			}
+			cfg.WorkerEnv = append(cfg.WorkerEnv, name+"="+value)
 		}
 		if pidFile != "" {
 			held, err := dev.HoldPIDFile(pidFile)
@@ -116,10 +124,8 @@ the same command also restarts it.`,
 		if lifeline {
 			ctx = untilEOF(ctx, a.stdin)
 		}
-		if _, err := node.Inspect(cfg.Dir); errors.Is(err, node.ErrNotMember) {
-			if err := a.prepareNode(&cfg, found, founding, joinFile); err != nil {
-				return err
-			}
+		if err := a.prepareNode(&cfg, found, founding, joinFile); err != nil {
+			return err
 		}
 		cfg.Log = slog.New(slog.NewTextHandler(a.stderr, nil))
 		return node.Run(ctx, cfg)
@@ -127,21 +133,26 @@ the same command also restarts it.`,
 	return cmd
 }
 
-// prepareNode readies a node that is no member yet.
+// prepareNode founds the cluster or reads the join token. A member needs neither,
+// but is given the token if it is there, in case its identity is damaged.
 func (a *app) prepareNode(cfg *node.Config, found bool, founding node.Founding, joinFile string) error {
+	var unreadable error
+	if joinFile != "" {
+		var token []byte
+		token, unreadable = os.ReadFile(joinFile)
+		cfg.JoinToken = strings.TrimSpace(string(token))
+	}
+	_, err := node.Inspect(cfg.Dir)
 	switch {
+	case !errors.Is(err, node.ErrNotMember):
+		return nil
 	case found:
 		_, err := a.found(*cfg, founding)
 		return err
-	case joinFile != "":
-		token, err := os.ReadFile(joinFile)
-		if bad, ok := errors.AsType[*fs.PathError](err); ok {
-			// The path is left out, since it may be the token itself.
-			return fmt.Errorf("--join takes a file that holds the token (or set %s), and it cannot be read: %w", envJoinToken, bad.Err)
-		}
-		cfg.JoinToken = strings.TrimSpace(string(token))
-	}
-	if cfg.JoinToken == "" {
+	case unreadable != nil:
+		// The path is left out, since it may be the token itself.
+		return fmt.Errorf("--join takes a file that holds the token (or set %s), and it cannot be read: %w", envJoinToken, errors.Unwrap(unreadable))
+	case cfg.JoinToken == "":
 		return fmt.Errorf("%s holds no node; found a cluster with --init, or join one with --join FILE", cfg.Dir)
 	}
 	return nil

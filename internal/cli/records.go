@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -59,24 +61,19 @@ one input, or for one file that only grows.`,
 }
 
 func (a *app) sendLines(ctx context.Context, c *client.Client, name, spout, id string, input io.Reader) error {
-	const progressInterval = 5 * time.Second
-	var shown time.Time
+	var accepted atomic.Int64
+	var began sync.Once
+	stop := a.showSending(ctx, name, &accepted)
 	total, err := interruptible(ctx, func() (client.Receipt, error) {
 		return c.SendLines(ctx, name, spout, id, input, func(r client.Receipt) {
-			switch {
-			case shown.IsZero():
-				a.say("if this send is cut short, resume it with --id %s", shellQuote(id))
-			case time.Since(shown) >= progressInterval:
-				a.say("%s accepted so far", count(r.Accepted, "record"))
-			default:
-				return
-			}
-			shown = time.Now()
+			began.Do(func() { a.say("if this send is cut short, resume it with --id %s", shellQuote(id)) })
+			accepted.Store(int64(r.Accepted))
 		})
 	})
+	stop()
 	if err != nil {
-		if total.Accepted > 0 {
-			a.say("%s accepted so far", count(total.Accepted, "record"))
+		if n := int(accepted.Load()); n > 0 {
+			a.say("%s accepted so far", count(n, "record"))
 		}
 		return err
 	}
@@ -89,6 +86,32 @@ func (a *app) sendLines(ctx context.Context, c *client.Client, name, spout, id s
 		a.print("%s accepted", count(total.Accepted, "record"))
 	}
 	return nil
+}
+
+// showSending reports progress now and then, and once when it has ceased.
+func (a *app) showSending(ctx context.Context, name string, accepted *atomic.Int64) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var shower sync.WaitGroup
+	shower.Go(func() {
+		for last, idle := 0, false; ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(5 * time.Second):
+			}
+			n := int(accepted.Load())
+			if n > last {
+				a.say("%s accepted so far", count(n, "record"))
+			} else if !idle {
+				a.say("waiting for more input, or for the topology to take it; see: spate status %s", name)
+			}
+			last, idle = n, n == last
+		}
+	})
+	return func() {
+		cancel()
+		shower.Wait()
+	}
 }
 
 func (a *app) deadLetters() *cobra.Command {

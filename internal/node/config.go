@@ -45,6 +45,8 @@ type Config struct {
 	JoinToken string
 	// WorkerUser, if set, is the user as whom worker processes run. It is remembered.
 	WorkerUser string
+	// WorkerEnv holds NAME=VALUE settings for worker processes. It is not remembered.
+	WorkerEnv []string
 	// Log defaults to slog.Default().
 	Log *slog.Logger
 	// Started, unless nil, is called once the node is a member and is listening.

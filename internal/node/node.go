@@ -64,7 +64,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer n.port.Close()
 	n.log = n.log.With("node", n.Node.Name)
-	return n.run(ctx, cfg.Started)
+	return n.run(ctx, cfg.WorkerEnv, cfg.Started)
 }
 
 // identify loads the node's identity or joins for one, and binds its port.
@@ -184,7 +184,7 @@ func (n *node) startGossip() (*membership.Gossip, error) {
 	})
 }
 
-func (n *node) run(ctx context.Context, started func(Info)) (err error) {
+func (n *node) run(ctx context.Context, workerEnv []string, started func(Info)) (err error) {
 	remembered, err := load[*catalog.State](n.dir.file(viewFile))
 	if err != nil {
 		n.log.Warn("the node's last view of the cluster is lost; it waits for the masters", "cause", err)
@@ -224,7 +224,7 @@ func (n *node) run(ctx context.Context, started func(Info)) (err error) {
 		bindHost, _, _ := net.SplitHostPort(n.Bind)
 		parts.Agent, err = agent.Open(agent.Config{
 			Dir: n.dir.path, Name: n.Node.Name, Boot: own.Boot, BindHost: bindHost, AdvertiseHost: n.host(), User: n.WorkerUser,
-			Link: n.link, Depot: parts.Depot, Log: n.log,
+			Env: workerEnv, Link: n.link, Depot: parts.Depot, Log: n.log,
 			Keepers: n.port.Route(agent.KeeperService, n.creds.ServerConfig(n.members(func(pki.Identity) bool { return true }))),
 			Probes:  n.port.Route(mesh.Probe, n.creds.ServerConfig(n.members(pki.Identity.IsNode))),
 		})

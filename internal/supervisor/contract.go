@@ -37,7 +37,9 @@ type Spec struct {
 	Key
 	// Revision tells one deployment or placement of the slot from the next. The
 	// worker is replaced when it or Code changes, and other fields are read only then.
-	Revision  uint64
+	Revision uint64
+	// Name is the topology's, for people. It may differ from the graph's.
+	Name      string
 	Code      meta.Hash
 	Args      []string
 	Graph     meta.Graph

@@ -111,7 +111,7 @@ func (s *slot) start(ctx context.Context, spec Spec) (*process, error) {
 	}}
 	p.cmd = &exec.Cmd{
 		Path:        program,
-		Args:        append([]string{fmt.Sprintf("spate-worker:%s/%d", spec.Graph.Name, spec.Slot)}, spec.Args...),
+		Args:        append([]string{fmt.Sprintf("spate-worker:%s/%d", spec.Name, spec.Slot)}, spec.Args...),
 		Dir:         scratch,
 		Env:         environment(os.Environ(), s.config.Env, scratch, spec.Graph.MemoryLimit),
 		SysProcAttr: processAttributes(s.account.credential()),

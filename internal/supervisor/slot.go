@@ -102,7 +102,7 @@ func (s *slot) takeUp() (context.Context, *Spec) {
 }
 
 func (s *slot) runSpec(ctx context.Context, spec Spec, out *output) {
-	log := s.config.Log.With("topology", spec.Graph.Name, "slot", spec.Slot)
+	log := s.config.Log.With("topology", spec.Name, "slot", spec.Slot)
 	for crashes := 0; ctx.Err() == nil; {
 		exit, healthy := s.runOnce(ctx, spec, out, log)
 		if exit.PID == 0 && ctx.Err() != nil {

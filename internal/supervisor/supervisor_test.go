@@ -90,7 +90,7 @@ func (r *rig) Watch(ctx context.Context, _ uint64) (meta.Plan, error) {
 }
 
 func specOf(behaviour string) Spec {
-	return Spec{Key: key, Code: ownHash(), Args: []string{behaviour}, Graph: meta.Graph{Name: "orders"}}
+	return Spec{Key: key, Code: ownHash(), Args: []string{behaviour}, Name: "orders"}
 }
 
 func (r *rig) await(what string, done func() bool) {
