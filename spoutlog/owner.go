@@ -173,7 +173,7 @@ func (o *owner) recover(ctx context.Context) ([]logmeta.Seal, []logmeta.Keeper, 
 			if err := o.superseded(); err != nil {
 				return nil, nil, err
 			}
-			recovery.Tick(o.latest().Cluster)
+			recovery.Tick(o.latest())
 			o.wait(recovery.Waiting())
 		case <-ctx.Done():
 			return nil, nil, context.Cause(ctx)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/spoutlog/internal/protocol"
@@ -12,20 +13,31 @@ import (
 	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
 
-// Read yields the entries from an offset to the end that Open returned, or an
-// error and no more. The offset must start an entry, and not be trimmed. Read
-// holds about 2 MiB at a time, or one append, and never reuses an entry's Data.
+// A LostError stands for records whose every copy an operator wrote off.
+type LostError struct {
+	From, To meta.Offset // To is the first offset after them
+}
+
+func (e *LostError) Error() string {
+	return fmt.Sprintf("the %d records from offset %d are lost: the nodes that had their copies were written off", e.To-e.From, e.From)
+}
+
+// Read yields the entries from an offset to the end that Open returned. The
+// offset must start an entry, and not be trimmed. Read goes on after yielding a
+// *LostError, and ends with any other error.
+//
+// It holds about 2 MiB at a time, or one append, and never reuses an entry's Data.
 func (w *Writer) Read(ctx context.Context, from meta.Offset) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
 		ctx, cancel := w.within(ctx)
 		defer cancel()
-		if err := w.read(ctx, from, func(e Entry) bool { return yield(e, nil) }); err != nil {
+		if err := w.read(ctx, from, yield); err != nil {
 			yield(Entry{}, fmt.Errorf("read the spout log %s: %w", w.owner.log, err))
 		}
 	}
 }
 
-func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry) bool) error {
+func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry, error) bool) error {
 	if w.recovered == (logmeta.Position{}) {
 		return errors.New("it is not open")
 	}
@@ -39,10 +51,18 @@ func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry) b
 			if err != nil {
 				return err
 			}
-			for _, r := range records {
-				if r.Start().Offset > next {
-					return trimmedError(next)
+			// Nothing from next on is checkpointed, so what is not there was not trimmed.
+			resume := g.End
+			if len(records) > 0 {
+				resume = records[0].Start()
+			}
+			if next < resume.Offset {
+				if !yield(Entry{}, &LostError{From: next, To: resume.Offset}) {
+					return nil
 				}
+				next, at = resume.Offset, resume
+			}
+			for _, r := range records {
 				for offset, e := range r.Entries() {
 					end := offset + meta.Offset(e.Count)
 					if end <= next {
@@ -51,7 +71,7 @@ func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry) b
 					if offset != next {
 						return fmt.Errorf("offset %d is inside an entry", next)
 					}
-					if next = end; !yield(e) {
+					if next = end; !yield(e, nil) {
 						return nil
 					}
 				}
@@ -67,50 +87,53 @@ func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry) b
 
 func trimmedError(offset meta.Offset) error { return fmt.Errorf("offset %d is trimmed", offset) }
 
-func (w *Writer) readFrom(ctx context.Context, g logmeta.Segment, at logmeta.Position) (records []record.Record, err error) {
-	trimmed := false
-	err = w.owner.retry(ctx, func() (err error) {
-		if trimmed = at.Offset < w.owner.latest().State.Trimmed; !trimmed {
-			records, err = w.owner.peers.read(ctx, w.sources(g), protocol.Request{Log: w.owner.log, Segment: g.ID, From: at, To: g.End})
-		}
-		return err
-	})
-	if trimmed {
+func (w *Writer) readFrom(ctx context.Context, g logmeta.Segment, at logmeta.Position) ([]record.Record, error) {
+	if at.Offset < w.owner.latest().State.Trimmed {
 		return nil, trimmedError(at.Offset)
 	}
-	return records, err
+	return w.fetch(ctx, g, func(nodes []meta.NodeName) ([]record.Record, error) {
+		return w.owner.peers.read(ctx, nodes, protocol.Request{Log: w.owner.log, Segment: g.ID, From: at, To: g.End})
+	})
 }
 
-// sources follows a segment to wherever it has been copied since Open.
-func (w *Writer) sources(g logmeta.Segment) []meta.NodeName {
-	layout := w.owner.latest()
-	if now, ok := layout.State.Segment(g.ID); ok {
-		g = now
-	}
-	return sources(g, layout.Cluster)
-}
-
-// readCursors returns those that are live at the recovered end.
-func (w *Writer) readCursors(ctx context.Context) (Cursors, error) {
+// readCursors returns those that are live at the end of the segments. If the
+// last is lost, older ones will do: the source then repeats, but does not skip.
+func (w *Writer) readCursors(ctx context.Context, segments []logmeta.Segment) (Cursors, error) {
 	live := Cursors{}
-	return live, w.owner.retry(ctx, func() error {
-		if trimmed := w.owner.latest().State.Trimmed; w.recovered.Offset < trimmed {
-			return fmt.Errorf("the log's copies end at offset %d, before its checkpoint at %d; a majority of their disks lost synced writes", w.recovered.Offset, trimmed)
-		}
-		if len(w.sealed) == 0 {
-			return nil
-		}
-		g := w.sealed[len(w.sealed)-1]
-		req := protocol.Request{Op: protocol.OpCursors, Log: w.owner.log, Segment: g.ID, To: g.End}
-		base, err := w.owner.peers.fetch(ctx, w.sources(g), req, func(records []record.Record) error {
-			if len(records) != 1 || !records[0].IsBase() || records[0].End() != g.End {
-				return errors.New("it sent the wrong cursors")
-			}
-			return nil
+	for _, g := range slices.Backward(segments) {
+		base, err := w.fetch(ctx, g, func(nodes []meta.NodeName) ([]record.Record, error) {
+			req := protocol.Request{Op: protocol.OpCursors, Log: w.owner.log, Segment: g.ID, To: g.End}
+			return w.owner.peers.fetch(ctx, nodes, req, func(records []record.Record) error {
+				if len(records) != 1 || !records[0].IsBase() || records[0].End() != g.End {
+					return errors.New("it sent the wrong cursors")
+				}
+				return nil
+			})
 		})
-		if err == nil {
+		if err != nil {
+			return nil, err
+		}
+		if base != nil {
 			base[0].Update(live)
+			break
+		}
+		w.logger.Error("the spout's latest cursors are lost: the nodes that had their copies were written off", "offset", g.End.Offset)
+	}
+	return live, nil
+}
+
+// fetch repeats a read from wherever a segment is by now. It gives up, and returns
+// no records, only if every keeper is written off and no other node has a copy.
+func (w *Writer) fetch(ctx context.Context, g logmeta.Segment, read func([]meta.NodeName) ([]record.Record, error)) (records []record.Record, err error) {
+	err = w.owner.retry(ctx, func() (err error) {
+		layout := w.owner.latest()
+		if now, _ := layout.State.Segment(g.ID); now.Sealed() {
+			g = now
+		}
+		if records, err = read(sources(g, layout.Cluster)); len(g.Keepers) == 0 {
+			return ctx.Err()
 		}
 		return err
 	})
+	return records, err
 }

@@ -3,6 +3,7 @@ package spoutlog
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -82,7 +83,7 @@ func (w *Writer) regroup() error {
 		return nil
 	}
 
-	next := logmeta.Segment{ID: layout.State.Last + 1, Epoch: o.epoch, Keepers: keepers}
+	next := logmeta.Segment{ID: nextSegment(layout.State), Epoch: o.epoch, Keepers: keepers}
 	quietly := func(string) {} // Appends do not wait for these changes.
 	if err := o.change(w.ctx, logmeta.Change{Epoch: o.epoch, Open: &logmeta.Opening{Segment: next.ID, Keepers: keepers}}, quietly); err != nil {
 		return err
@@ -94,6 +95,13 @@ func (w *Writer) regroup() error {
 		w.logger.Info("the spout log moved to a new segment", "segment", next.ID, "keepers", keepers)
 	}
 	return o.change(w.ctx, logmeta.Change{Epoch: o.epoch, Seals: []logmeta.Seal{seal}}, quietly)
+}
+
+// nextSegment skips a random number of ids. Masters that were recovered from a
+// lost quorum may have forgotten segments, and a keeper's copy of one of those
+// must not pass for a copy of the new one.
+func nextSegment(state logmeta.State) logmeta.SegmentID {
+	return state.Last + 1 + rand.N[logmeta.SegmentID](1<<20)
 }
 
 // move sends further appends to the next segment, and returns the old one's seal.

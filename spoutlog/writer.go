@@ -117,20 +117,17 @@ func (w *Writer) open(ctx context.Context) (first logmeta.Segment, cursors Curso
 	if err != nil {
 		return first, nil, err
 	}
-	first = logmeta.Segment{ID: before.Last + 1, Epoch: o.epoch}
-	err = o.retry(ctx, func() error {
-		cluster := o.latest().Cluster
-		var silent []logmeta.Keeper
-		for _, g := range before.Open() {
-			silent = slices.DeleteFunc(slices.Clone(g.Keepers), func(k logmeta.Keeper) bool { return slices.Contains(answered, k) })
+	segments := slices.Clone(before.Sealed())
+	for _, seal := range seals {
+		if len(seal.Holders) > 0 {
+			segments = append(segments, logmeta.Segment{ID: seal.Segment, Keepers: seal.Holders, End: seal.End})
 		}
-		spares := protocol.Spares(o.log, cluster, slices.Concat(answered, silent))
-		if first.Keepers = protocol.Choose(o.log, cluster, answered, silent, spares); first.Keepers == nil {
-			return fmt.Errorf("the log needs %d worker nodes for its copies, and %d can be used", logmeta.Quorum(cluster.Copies), len(cluster.Members))
-		}
-		return nil
-	})
-	if err != nil {
+	}
+	if cursors, err = w.readCursors(ctx, segments); err != nil {
+		return first, nil, err
+	}
+	first = logmeta.Segment{ID: nextSegment(before), Epoch: o.epoch}
+	if first.Keepers, err = w.firstKeepers(ctx, before.Open(), answered); err != nil {
 		return first, nil, err
 	}
 	change := logmeta.Change{Epoch: o.epoch, Seals: seals, Open: &logmeta.Opening{Segment: first.ID, Keepers: first.Keepers}}
@@ -138,12 +135,34 @@ func (w *Writer) open(ctx context.Context) (first logmeta.Segment, cursors Curso
 		return first, nil, err
 	}
 	state := o.latest().State
+	w.sealed, w.recovered = state.Sealed(), state.End()
 	if err := o.superseded(); err != nil {
 		return first, nil, err
 	}
-	w.sealed, w.recovered = state.Sealed(), state.End()
-	cursors, err = w.readCursors(ctx)
-	return first, cursors, err
+	return first, cursors, o.retry(ctx, func() error {
+		if w.recovered.Offset < state.Trimmed {
+			return fmt.Errorf("the log's copies end at offset %d, before its checkpoint at %d: a majority of their disks lost synced writes", w.recovered.Offset, state.Trimmed)
+		}
+		return nil
+	})
+}
+
+// firstKeepers prefers those that answered the recovery, since they make a quorum
+// that is known to be well.
+func (w *Writer) firstKeepers(ctx context.Context, recovered []logmeta.Segment, answered []logmeta.Keeper) (keepers []logmeta.Keeper, err error) {
+	var silent []logmeta.Keeper
+	if len(recovered) > 0 {
+		silent = slices.DeleteFunc(recovered[len(recovered)-1].Remaining(), func(k logmeta.Keeper) bool { return slices.Contains(answered, k) })
+	}
+	err = w.owner.retry(ctx, func() error {
+		cluster := w.owner.latest().Cluster
+		spares := protocol.Spares(w.owner.log, cluster, slices.Concat(answered, silent))
+		if keepers = protocol.Choose(w.owner.log, cluster, answered, silent, spares); keepers == nil {
+			return fmt.Errorf("the log needs %d worker nodes for its copies, and the cluster has %d alive", logmeta.Quorum(cluster.Copies), len(cluster.Members))
+		}
+		return nil
+	})
+	return keepers, err
 }
 
 // Append adds entries and changes cursors, where nil deletes, all or nothing. It

@@ -236,6 +236,34 @@ func TestAFailedKeeperIsReplaced(t *testing.T) {
 	}
 }
 
+func TestASlowKeeperIsReplaced(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 4, 3)
+	s := c.source()
+	slow := c.keepers()[0]
+	slow.delay.Store(int64(600 * time.Millisecond)) // prompt enough to seem alive
+	s.append(48, 1<<20)
+	eventually(t, "the log has left the node", func() bool { return !slices.Contains(c.keepers(), slow) })
+	s.verify(0)
+}
+
+func TestASegmentThatTheMastersForgotIsNotMistakenForANewOne(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3, 3)
+	s := c.source()
+	s.append(2, 100)
+	remembered := c.layout().State
+	s.reopen()
+	if err := s.w.Append(s.ctx, []spoutlog.Entry{{Count: 2, Data: []byte("forgotten")}}, nil); err != nil {
+		t.Fatal(err)
+	}
+	s.w.Close()
+	c.with(func() { c.state = remembered })
+	s.reopen()
+	s.append(1, 100)
+	s.verify(0)
+}
+
 func TestAppendsGoOnWhileAMoveIsInDoubt(t *testing.T) {
 	t.Parallel()
 	for _, crash := range []bool{false, true} {

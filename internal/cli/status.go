@@ -142,6 +142,12 @@ func (a *app) printList(title string, items []string) {
 	}
 }
 
+// exitReason leaves out the worker's last output, which `spate logs` shows.
+func exitReason(w client.Worker) string {
+	reason, _, _ := strings.Cut(w.LastExit, "\n")
+	return reason
+}
+
 // problemsOf lists what is wrong with a topology at this moment.
 func problemsOf(t client.TopologyStatus, copies int) (problems []string) {
 	for _, w := range t.Workers {
@@ -150,7 +156,7 @@ func problemsOf(t client.TopologyStatus, copies int) (problems []string) {
 		case w.Node == "":
 			problems = append(problems, fmt.Sprintf("no node can take worker %d", w.Slot))
 		case w.LastExit != "":
-			problems = append(problems, fmt.Sprintf("worker %d on %s is not ready; last time: %s", w.Slot, w.Node, w.LastExit))
+			problems = append(problems, fmt.Sprintf("worker %d on %s is not ready; last time: %s", w.Slot, w.Node, exitReason(w)))
 		}
 	}
 	for _, task := range t.Tasks {
@@ -170,7 +176,7 @@ func (a *app) printTopology(t client.TopologyStatus, copies int) error {
 	a.print("\ntopology %s: %s, generation %d, code %.12s\nledger: %s\n", t.Name, t.State, t.Generation, t.Code, describeLedger(t.Ledger))
 	rows := newTable(a.stdout, "WORKER", "NODE", "PID", "READY", "RESTARTS", "LAST EXIT")
 	for _, w := range t.Workers {
-		rows.row(number(w.Slot), w.Node, pidText(w.PID), fmt.Sprint(w.Ready), number(w.Restarts), w.LastExit)
+		rows.row(number(w.Slot), w.Node, pidText(w.PID), fmt.Sprint(w.Ready), number(w.Restarts), exitReason(w))
 	}
 	fmt.Fprintln(rows)
 	rows.row("COMPONENT", "TASKS", "EXECUTED", "EMITTED", "FAILED", "FINISHED")

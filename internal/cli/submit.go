@@ -129,7 +129,7 @@ func watchStart(ctx context.Context, c *client.Client, name string) string {
 			}
 			for _, w := range workers {
 				if !w.Ready && w.LastExit != "" {
-					return fmt.Sprintf("worker %d on %s: %s", w.Slot, w.Node, oneLine(w.LastExit))
+					return fmt.Sprintf("worker %d on %s: %s", w.Slot, w.Node, exitReason(w))
 				}
 			}
 			if problem = fmt.Sprintf("worker %d is not ready yet", workers[waiting].Slot); workers[waiting].Node == "" {

@@ -32,7 +32,7 @@ type Seal struct {
 	Holders []Keeper `json:"holders,omitempty"`
 }
 
-// An Opening names the keepers of the next segment.
+// An Opening names the keepers of the next segment, whose id is above State.Last.
 type Opening struct {
 	Segment SegmentID `json:"segment"`
 	Keepers []Keeper  `json:"keepers"`
@@ -71,10 +71,15 @@ func (s *State) apply(c Change, copies int) error {
 	case c.Epoch > s.Epoch || c.Epoch == 0:
 		return rpc.Errorf(rpc.Invalid, "epoch %d was never claimed", c.Epoch)
 	}
+	writtenOff := slices.ContainsFunc(s.Open(), func(g Segment) bool { return len(g.WrittenOff) > 0 })
 	for _, seal := range c.Seals {
 		if err := s.seal(seal); err != nil {
 			return err
 		}
+	}
+	// What is left may end before the checkpoint, below which no offset is reused.
+	if end := s.End(); writtenOff && len(s.Open()) == 0 && end.Offset < s.Trimmed {
+		s.Start, s.Segments = Position{Offset: s.Trimmed, Seq: end.Seq + 1}, nil
 	}
 	if c.Open != nil {
 		return s.open(*c.Open, copies)
@@ -100,7 +105,10 @@ func (s *State) seal(seal Seal) error {
 	case i != len(s.Sealed()):
 		return rpc.Errorf(rpc.Invalid, "segment %d follows one that is still open", seal.Segment)
 	}
-	s.Segments[i].End, s.Segments[i].Keepers = seal.End, slices.Clone(seal.Holders)
+	// A holder with a new disk on a written-off node adopts the segment later.
+	g := &s.Segments[i]
+	g.Keepers = seal.Holders
+	g.End, g.Keepers, g.WrittenOff = seal.End, g.Remaining(), nil
 	return checkKeepers(seal.Holders, 1)
 }
 
@@ -109,8 +117,6 @@ func (s *State) open(o Opening, copies int) error {
 	switch {
 	case o.Segment <= s.Last:
 		return nil
-	case o.Segment != s.Last+1:
-		return rpc.Errorf(rpc.Invalid, "the next segment is %d, not %d", s.Last+1, o.Segment)
 	case len(open) > 1 || len(open) == 1 && open[0].Epoch != s.Epoch:
 		return rpc.Errorf(rpc.Invalid, "segment %d must be sealed first", open[0].ID)
 	}

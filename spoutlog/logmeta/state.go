@@ -22,7 +22,7 @@ func Quorum(copies int) int { return copies/2 + 1 }
 // Epoch rises each time a log gets a new owner.
 type Epoch uint64
 
-// SegmentID numbers a log's segments from 1. A number is never reused.
+// SegmentID names a log's segments in rising order, with gaps. None is 0.
 type SegmentID uint64
 
 // DiskID names the contents of a keeper's directory. It changes when they are
@@ -66,6 +66,14 @@ type Segment struct {
 	Keepers []Keeper `json:"keepers"`
 	// End is zero until the segment is sealed.
 	End Position `json:"end,omitzero"`
+	// WrittenOff are the nodes of an open segment that recovery does not wait for.
+	WrittenOff []meta.NodeName `json:"written_off,omitempty"`
+}
+
+// Remaining returns the keepers that are not written off. If a sealed segment
+// has none, its records are lost unless some node has a copy that was not listed.
+func (s Segment) Remaining() []Keeper {
+	return slices.DeleteFunc(slices.Clone(s.Keepers), func(k Keeper) bool { return slices.Contains(s.WrittenOff, k.Node) })
 }
 
 // Sealed reports whether the segment's end is fixed.
@@ -130,6 +138,22 @@ func (s State) Trim(offset meta.Offset) State {
 			break
 		}
 		s.Start, s.Segments = end, s.Segments[1:]
+	}
+	return s
+}
+
+// WriteOff gives up the copies that a node has now, on an operator's word that
+// it will never serve them again. The log then goes on from what is left, so
+// writing off a quorum of a segment's keepers can lose accepted records.
+func (s State) WriteOff(node meta.NodeName) State {
+	onNode := func(k Keeper) bool { return k.Node == node }
+	s.Segments = slices.Clone(s.Segments)
+	for i := range s.Segments {
+		if g := &s.Segments[i]; g.Sealed() {
+			g.Keepers = slices.DeleteFunc(slices.Clone(g.Keepers), onNode)
+		} else if slices.ContainsFunc(g.Remaining(), onNode) {
+			g.WrittenOff = append(slices.Clone(g.WrittenOff), node)
+		}
 	}
 	return s
 }

@@ -78,7 +78,6 @@ func TestRefusals(t *testing.T) {
 		"an unclaimed epoch": {logmeta.Change{Epoch: 3}, rpc.Invalid},
 		"another end":        {logmeta.Change{Epoch: 2, Seals: []logmeta.Seal{{Segment: 2, End: at(21)}}}, rpc.Invalid},
 		"no holders":         {logmeta.Change{Epoch: 2, Seals: []logmeta.Seal{{Segment: 3, End: at(30)}}}, rpc.Invalid},
-		"a skipped id":       {open(5, "abc"), rpc.Invalid},
 		"no quorum":          {open(4, "a"), rpc.Invalid},
 		"one node twice":     {open(4, "aab"), rpc.Invalid},
 		"adopting the open":  {logmeta.Change{Adopt: &logmeta.Adoption{Segment: 3, Keeper: keepers("c")[0]}}, rpc.Invalid},

@@ -17,8 +17,8 @@ type Member struct {
 // Cluster is what the masters tell writers and keepers alike.
 type Cluster struct {
 	// Version is the Raft index at which the state beside it was read, or any
-	// other count that rises when a log is first claimed and when it is purged.
-	// It keeps a stale View from deleting a new log.
+	// other count that rises with each change to it. It orders layouts, and keeps
+	// a stale View from deleting a new log.
 	Version uint64 `json:"version"`
 	// Copies is fixed when the cluster is founded.
 	Copies  int      `json:"copies"`
@@ -91,7 +91,7 @@ func (s State) Health(c Cluster) Health {
 // are none, or, with no other node to copy them to, when DependsOn has none.
 func (s State) On(node meta.NodeName) []Segment {
 	return slices.DeleteFunc(slices.Clone(s.Segments), func(g Segment) bool {
-		return !slices.ContainsFunc(g.Keepers, func(k Keeper) bool { return k.Node == node })
+		return !slices.ContainsFunc(g.Remaining(), func(k Keeper) bool { return k.Node == node })
 	})
 }
 
@@ -103,7 +103,7 @@ func (s State) DependsOn(c Cluster, node meta.NodeName) []Segment {
 
 func (s Segment) liveCopies(c Cluster, except meta.NodeName) int {
 	n := 0
-	for _, k := range s.Keepers {
+	for _, k := range s.Remaining() {
 		if m, ok := c.Member(k.Node); ok && m.Disk == k.Disk && k.Node != except {
 			n++
 		}

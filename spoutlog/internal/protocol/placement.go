@@ -111,12 +111,12 @@ func shouldSeal(log meta.LogID, c logmeta.Cluster, open []logmeta.Segment, self 
 	wanting := false
 	for _, g := range open {
 		alive := 0
-		for _, k := range g.Keepers {
+		for _, k := range g.Remaining() {
 			if _, ok := c.Member(k.Node); ok {
 				alive++
 			}
 		}
-		if alive <= len(g.Keepers)-logmeta.Quorum(c.Copies) {
+		if alive <= len(g.Keepers)-logmeta.Quorum(c.Copies) && alive < len(g.Remaining()) {
 			return false // Too few could be fenced.
 		}
 		wanting = wanting || len(g.Keepers)-len(unsteady(c, g)) < c.Copies

@@ -69,9 +69,15 @@ func NewRecovery(log meta.LogID, layout logmeta.Layout) *Recovery {
 	return r
 }
 
-// Tick lets failed steps be tried again, among the members that are now alive.
-func (r *Recovery) Tick(cluster logmeta.Cluster) {
-	r.cluster = cluster
+// Tick lets failed steps be tried again, and takes from a newer layout who is
+// alive and who is written off.
+func (r *Recovery) Tick(layout logmeta.Layout) {
+	r.cluster = layout.Cluster
+	for _, o := range r.segments {
+		if g, _ := layout.State.Segment(o.ID); len(g.WrittenOff) > len(o.WrittenOff) {
+			o.WrittenOff = g.WrittenOff
+		}
+	}
 	r.ticks++
 }
 
@@ -227,13 +233,15 @@ func (r *Recovery) Waiting() string {
 
 // unfenced returns how many more of a segment's keepers must be fenced.
 func (r *Recovery) unfenced(o *openSegment) int {
-	n := len(o.Keepers) - logmeta.Quorum(r.cluster.Copies) + 1
+	n, remaining := len(o.Keepers)-logmeta.Quorum(r.cluster.Copies)+1, 0
 	for _, s := range o.sites {
 		if s.fenced {
 			n--
+		} else if s.named != "" && !slices.Contains(o.WrittenOff, s.keeper.Node) {
+			remaining++
 		}
 	}
-	return n
+	return min(n, remaining)
 }
 
 func (o *openSegment) site(node meta.NodeName) *site {

@@ -170,7 +170,11 @@ func simulate(seed uint64, rules protocol.Rules, noSync bool, seen map[string]in
 				k.crash(true)
 			case n < 9 && losses > 0:
 				losses--
-				[]func(){k.wipe, k.damage}[w.rand.IntN(2)]()
+				if w.rand.IntN(2) == 0 {
+					k.damage()
+				} else if k.wipe(); w.rand.IntN(2) == 0 {
+					w.state = w.state.WriteOff(k.node)
+				}
 			case n < 11:
 				w.state = w.state.Trim(w.end().Offset - min(w.end().Offset, meta.Offset(w.rand.IntN(2)*w.rand.IntN(8))))
 			case n < 14:

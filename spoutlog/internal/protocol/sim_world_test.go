@@ -236,7 +236,7 @@ func (k *simKeeper) serve(req protocol.Request) (protocol.Reply, error) {
 		return reply, nil
 	}
 	reply, err := w.rules.Serve(k, req)
-	if c, ok := k.copies[req.Segment]; ok && err == nil && c.accepted.Before(req.Accepted) {
+	if c, ok := k.copies[req.Segment]; ok && c.accepted.Before(req.Accepted) {
 		c.accepted = req.Accepted
 		k.copies[req.Segment] = c
 	}

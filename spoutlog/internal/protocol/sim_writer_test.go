@@ -64,7 +64,7 @@ func (s *simWriter) tick() {
 	s.recover()
 	s.after(timeout/3, func() {
 		if !s.dead && s.recovery != nil {
-			s.recovery.Tick(s.cluster())
+			s.recovery.Tick(logmeta.Layout{Cluster: s.cluster(), State: s.state})
 			s.tick()
 		}
 	})

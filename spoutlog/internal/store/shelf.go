@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -40,7 +39,8 @@ type shelf struct {
 	copies  map[logmeta.SegmentID]*segmentCopy
 	counted int64   // bytes that the store's usage includes
 	dirty   bool    // the index lacks a change
-	trash   []*file // to remove once the index no longer lists them
+	trash   []*file // given up, but still in the index
+	spent   []*file // out of the index; Tidy removes them, outside the lock
 }
 
 // A segmentCopy is a run of files, each starting where the last one ends. Files
@@ -188,7 +188,7 @@ func (s *shelf) suspect(segment logmeta.SegmentID, f *file, err error) error {
 	return protocol.Refuse(protocol.Unknown, "its copy was damaged: %v", err)
 }
 
-// commit makes the shelf's changes durable, and removes the files that it gave up.
+// commit makes the shelf's changes durable.
 func (s *shelf) commit() error {
 	var err error
 	if s.dirty {
@@ -203,11 +203,7 @@ func (s *shelf) commit() error {
 	// On a full disk the files go first, to make room for the index. At worst a
 	// crash then makes them look lost, and the disk id changes.
 	if err == nil || isFull(err) {
-		for _, f := range s.trash {
-			f.finish()
-			os.Remove(f.path) // One that stays is unlisted, and goes at the next start.
-		}
-		s.trash = nil
+		s.spent, s.trash = append(s.spent, s.trash...), nil
 	}
 	var size int64
 	for _, c := range s.copies {

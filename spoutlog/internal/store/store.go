@@ -70,6 +70,9 @@ func (s *Store) Close() error {
 		for _, c := range sh.copies {
 			c.finish()
 		}
+		for _, f := range slices.Concat(sh.trash, sh.spent) {
+			f.finish()
+		}
 		sh.mu.Unlock()
 	}
 	return s.lock.Close()
@@ -84,7 +87,8 @@ func (s *Store) Update(req protocol.Request, decide func(protocol.Shelf, protoco
 	sh := s.lockShelf(req.Log, req.Version)
 	defer sh.mu.Unlock()
 	reply, err := decide(sh, req)
-	if c := sh.copies[req.Segment]; c != nil && err == nil && c.accepted.Before(req.Accepted) {
+	// A refused write counts too: on a full disk, this is what lets space be freed.
+	if c := sh.copies[req.Segment]; c != nil && c.accepted.Before(req.Accepted) {
 		c.accepted = req.Accepted
 	}
 	if commitErr := sh.commit(); err == nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -305,6 +306,19 @@ func TestCursorsOfAnUnacceptedAppendAreNotFoldedIn(t *testing.T) {
 	f.must(err)
 	if want := record.Base(accepted, record.Cursors{"n": []byte("0")}); !bytes.Equal(base, want) {
 		t.Errorf("got %q, want %q", base, want)
+	}
+}
+
+func TestAFullDiskIsFreedByACheckpoint(t *testing.T) {
+	f := newFixture(t)
+	f.append(2 << 20)
+	req := protocol.Request{Op: protocol.OpWrite, Log: testLog, Segment: 1, Disk: f.disk, Accepted: f.end(), Want: math.MaxInt}
+	if _, err := f.Update(req, protocol.Rules{}.Serve); protocol.ReasonOf(err) != protocol.Full {
+		t.Fatalf("got %v", err)
+	}
+	f.tidy(10, 0, logmeta.State{Trimmed: f.end().Offset})
+	if used := f.used(testLog.Topology); used > 64<<10 || len(f.files()) != 1 {
+		t.Errorf("%d bytes are left, in %v", used, f.files())
 	}
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/spoutlog/logmeta"
@@ -31,8 +32,21 @@ func (s *Store) Tidy(view logmeta.View) error {
 		if err := sh.tidy(view); err != nil {
 			errs = append(errs, fmt.Errorf("trim %s: %w", sh.id, err))
 		}
+		sh.sweep()
 	}
 	return errors.Join(errs...)
+}
+
+// sweep removes spent files. That can take many milliseconds, so it holds no lock.
+func (s *shelf) sweep() {
+	s.mu.Lock()
+	spent := s.spent
+	s.spent = nil
+	s.mu.Unlock()
+	for _, f := range spent {
+		f.finish()
+		os.Remove(f.path) // One that stays is unlisted, and goes at the next start.
+	}
 }
 
 func (s *shelf) tidy(view logmeta.View) error {
@@ -62,8 +76,7 @@ func (s *shelf) tidy(view logmeta.View) error {
 		}
 		s.trim(c)
 	}
-	// Deleting comes first, since compacting needs space.
-	err := s.commit()
+	var err error
 	for id, c := range s.copies {
 		if s.compactable(c) {
 			err = errors.Join(err, s.roll(id, nil))
@@ -108,6 +121,7 @@ func (s *shelf) purge() error {
 	clear(s.copies)
 	s.gone, s.dirty = true, true
 	err := s.commit()
+	s.spent, s.trash = append(s.spent, s.trash...), nil // There will be no second try.
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	delete(s.store.shelves, s.id)
