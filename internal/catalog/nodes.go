@@ -89,7 +89,8 @@ func (s *State) admit(c Admit) error {
 	case taken && old.ID != c.Replaces:
 		return rpc.Errorf(rpc.Conflict, "the node %s at %s is running; give this node another name", n.Name, old.Addr)
 	case taken:
-		s.expel(old.ID)
+		// Its copies are not written off: the newcomer may have brought the same disk.
+		s.dismiss(old)
 	}
 	switch {
 	case n.Master || n.Worker:
@@ -294,7 +295,7 @@ func (s *State) remove(c Remove) error {
 	return nil
 }
 
-// Expel ends a node's membership.
+// Expel ends a node's membership, and writes off its copies of logs.
 type Expel struct {
 	Node NodeID `json:"node"`
 }
@@ -304,8 +305,20 @@ func (s *State) expel(id NodeID) {
 	if !ok {
 		return
 	}
+	s.dismiss(n)
+	for _, t := range s.SortedTopologies() {
+		for task, log := range t.Logs {
+			if len(log.On(n.Name)) > 0 {
+				t = s.edit(t)
+				t.Logs = with(t.Logs, task, log.WriteOff(n.Name))
+			}
+		}
+	}
+}
+
+func (s *State) dismiss(n Node) {
 	s.Nodes = without(s.Nodes, n.Name)
-	s.Removed = with(s.Removed, id, n.Name)
+	s.Removed = with(s.Removed, n.ID, n.Name)
 	s.resetSlots(n.Name, func(Slot) Slot { return Slot{Revision: s.Version} })
 }
 
