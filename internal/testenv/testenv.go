@@ -1,0 +1,63 @@
+// Package testenv finds what tests need beyond Go, and starts the servers among
+// them. The script .ci/install installs it all.
+package testenv
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Missing ends a test that lacks something: it skips, or fails if CI is set.
+func Missing(t testing.TB, format string, args ...any) {
+	t.Helper()
+	why := fmt.Sprintf(format, args...) + "; .ci/install installs what the tests need"
+	if os.Getenv("CI") != "" {
+		t.Fatal(why)
+	}
+	t.Skip(why)
+}
+
+// Program returns the path of a program that is on the PATH, or calls Missing.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, "%s is not on the PATH", name)
+	}
+	return path
+}
+
+// Cache returns the folder in which downloads are kept between runs.
+func Cache(t testing.TB) string {
+	t.Helper()
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		Missing(t, "%v", err)
+	}
+	return filepath.Join(dir, "spate-tests")
+}
+
+// Cached returns the path of a file or folder in the Cache, or calls Missing.
+func Cached(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(Cache(t), name)
+	if _, err := os.Stat(path); err != nil {
+		Missing(t, "%v", err)
+	}
+	return path
+}
+
+// FreePort returns a loopback TCP port that was free a moment ago.
+func FreePort(t testing.TB) int {
+	t.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer l.Close()
+	return l.Addr().(*net.TCPAddr).Port
+}
