@@ -55,7 +55,7 @@ func (s State) Apply(c Change, copies int) (State, error) {
 	if err := next.apply(c, copies); err != nil {
 		return s, err
 	}
-	return next.Trim(s.Trimmed), nil
+	return next.Trim(0), nil
 }
 
 func (s *State) apply(c Change, copies int) error {
@@ -78,8 +78,8 @@ func (s *State) apply(c Change, copies int) error {
 		}
 	}
 	// What is left may end before the checkpoint, below which no offset is reused.
-	if end := s.End(); writtenOff && len(s.Open()) == 0 && end.Offset < s.Trimmed {
-		s.Start, s.Segments = Position{Offset: s.Trimmed, Seq: end.Seq + 1}, nil
+	if end, checkpoint := s.End(), max(s.Trimmed, s.Deferred); writtenOff && len(s.Open()) == 0 && end.Offset < checkpoint {
+		s.Start, s.Segments, s.Trimmed = Position{Offset: checkpoint, Seq: end.Seq + 1}, nil, checkpoint
 	}
 	if c.Open != nil {
 		return s.open(*c.Open, copies)

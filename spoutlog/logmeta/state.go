@@ -93,6 +93,9 @@ type State struct {
 	Start Position `json:"start,omitzero"`
 	// Trimmed is the checkpoint: no record below it is read again.
 	Trimmed meta.Offset `json:"trimmed,omitempty"`
+	// While the log is Held, Trimmed stands still, and Deferred is the checkpoint.
+	Held     bool        `json:"held,omitempty"`
+	Deferred meta.Offset `json:"deferred,omitempty"`
 }
 
 // Sealed returns the sealed segments.
@@ -129,7 +132,11 @@ func (s State) index(id SegmentID) int {
 // Trim records a checkpoint, and drops the segments that it has passed. A lower
 // offset than before changes nothing.
 func (s State) Trim(offset meta.Offset) State {
-	s.Trimmed = max(s.Trimmed, offset)
+	if s.Held {
+		s.Deferred = max(s.Deferred, offset)
+	} else {
+		s.Trimmed = max(s.Trimmed, offset)
+	}
 	for sealed := s.Sealed(); len(sealed) > 0; sealed = sealed[1:] {
 		end := sealed[0].End
 		// The last sealed segment may have the only copy of the cursors, until a
@@ -140,6 +147,13 @@ func (s State) Trim(offset meta.Offset) State {
 		s.Start, s.Segments = end, s.Segments[1:]
 	}
 	return s
+}
+
+// Hold keeps the log from being trimmed or, with false, catches up on that.
+func (s State) Hold(held bool) State {
+	deferred := s.Deferred
+	s.Held, s.Deferred = held, 0
+	return s.Trim(deferred)
 }
 
 // WriteOff gives up the copies that a node has now, on an operator's word that
