@@ -1,0 +1,95 @@
+// Package state makes bolts whose state is exact: it reflects each record once,
+// through crashes, rescaling and upgrades. Keyed keeps one value for each key, an
+// Element adds timers, periodic output and expiry, and a Sink publishes its output
+// only once that is committed.
+package state
+
+import (
+	"time"
+
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/topology"
+)
+
+// Keyed returns a bolt that keeps a T for each key, starting from the zero T. The
+// key is the fields by which the bolt subscribes, with ByFields. It is the short
+// form of an Element that has only Execute.
+func Keyed[T any](execute func(value *T, in *topology.Tuple, out *topology.Emitter) error) topology.Bolt {
+	return Element[T]{plain: execute}.Keyed()
+}
+
+// An Element is S4's processing element: a T that is made on its key's first
+// tuple, and the functions that act on it. Only Execute is required.
+//
+// A task calls one function at a time, and nothing that a function is given may be
+// kept past its return. Execute may return topology.Reject(err), which makes the
+// tuple a dead letter and removes the key if the tuple made it; other changes
+// stand. Any other error, or a panic, rewinds the topology to its last checkpoint.
+type Element[T any] struct {
+	// Create readies the zero T of a new key, before Execute.
+	Create func(key *Key, value *T) error
+	// Execute applies a tuple from any of the bolt's inputs.
+	Execute func(key *Key, value *T, in *topology.Tuple, out *topology.Emitter) error
+
+	// Output is called for a key that has had tuples since its last output: once they
+	// number OutputAfter, when the clock reaches a multiple of OutputEvery, and before
+	// the key expires or the input ends. Set either or both.
+	Output      Callback[T]
+	OutputAfter int
+	OutputEvery time.Duration
+
+	// Timer is called for the timers that Key.SetTimer sets, in order of time.
+	Timer func(key *Key, value *T, timer Timer, out *topology.Emitter) error
+
+	// ExpireAfter removes a key that has had no tuple for so long by ExpireClock.
+	// Expire, if set, is called first.
+	ExpireAfter time.Duration
+	ExpireClock Clock
+	Expire      Callback[T]
+
+	// Finish is called for each key at the end of a bounded input, after its timers.
+	Finish Callback[T]
+
+	// EventTime must be set to use timers in event time. Every spout that feeds the
+	// bolt must then declare its event time.
+	EventTime bool
+
+	// Codec stores values. The default stores exported fields, and Build refuses a
+	// T with anything else in it, unless that is tagged `state:"-"`.
+	Codec Codec[T]
+	// View, if set, adds the rows that queries show in place of the value. Each has
+	// the fields ViewFields. It is called when a changed key is stored, and must
+	// change nothing.
+	View       func(key *Key, value *T, rows *Rows)
+	ViewFields []string
+	// Settings are whatever else gives the stored state its meaning, such as the size
+	// of a window. An upgrade that changes or drops one is refused.
+	Settings map[string]string
+
+	// Setup is called each time a task starts, with the task's own copy of the
+	// element. It may replace functions with ones that have room of their own to work in.
+	Setup func(task *topology.Task, element *Element[T]) error
+
+	plain func(value *T, in *topology.Tuple, out *topology.Emitter) error
+}
+
+// A Callback acts on one key. Its emits are not anchored to a tuple, unless a tuple set it off.
+type Callback[T any] func(key *Key, value *T, out *topology.Emitter) error
+
+// A Codec stores values of T. Several tasks use it at once.
+type Codec[T any] interface {
+	// Name identifies the encoding. An upgrade that changes it is refused.
+	Name() string
+	// Append encodes value at the end of buf.
+	Append(buf []byte, value *T) ([]byte, error)
+	// Decode reads what Append wrote into a zero T. It may keep data.
+	Decode(data []byte, value *T) error
+}
+
+// Keyed returns a bolt with one element for each key. Every input must be grouped
+// with ByFields, by the same number of fields.
+func (e Element[T]) Keyed() topology.Bolt { return e.bolt(meta.Keyed) }
+
+// Keyless returns a bolt with one element in each task, made on the task's first
+// tuple. It takes any grouping, and its parallelism cannot change.
+func (e Element[T]) Keyless() topology.Bolt { return e.bolt(meta.Keyless) }
