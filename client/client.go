@@ -172,7 +172,7 @@ func (c *Client) exhausted(ctx context.Context, reason error, mayBeRun bool) err
 }
 
 // roundTrip makes one request of one node. The caller closes the reply.
-func (c *Client) roundTrip(ctx context.Context, node, method, path, id string, body io.Reader) (io.ReadCloser, error) {
+func (c *Client) roundTrip(ctx context.Context, node, method, path, id string, body io.Reader) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, "https://"+node+path, body)
 	if err != nil {
 		return nil, rpc.Errorf(Invalid, "%v", err)
@@ -192,7 +192,7 @@ func (c *Client) roundTrip(ctx context.Context, node, method, path, id string, b
 		resp.Body.Close()
 		return nil, err
 	}
-	return resp.Body, nil
+	return resp, nil
 }
 
 // callNode makes one request of one node, and decodes its JSON reply.
@@ -202,8 +202,8 @@ func callNode[Reply any](ctx context.Context, c *Client, node, method, path, id 
 	if err != nil {
 		return reply, err
 	}
-	defer r.Close()
-	if err := json.NewDecoder(r).Decode(&reply); err != nil {
+	defer r.Body.Close()
+	if err := json.NewDecoder(r.Body).Decode(&reply); err != nil {
 		return reply, fmt.Errorf("read the reply of %s: %w", node, err)
 	}
 	return reply, nil

@@ -78,12 +78,14 @@ type Worker struct {
 	LastExit string `json:"last_exit,omitempty"`
 }
 
-// A Ledger accounts for source records: Accepted is the sum of the others.
+// A Ledger accounts for source records: Accepted is the sum of the next three.
 type Ledger struct {
 	Accepted     uint64 `json:"accepted"`
 	Completed    uint64 `json:"completed"`
 	InFlight     uint64 `json:"in_flight"`
 	DeadLettered uint64 `json:"dead_lettered"`
+	// Late counts the tuples that came after their windows had closed.
+	Late uint64 `json:"late"`
 }
 
 // A Task is one instance of a component. Its counters start at zero with each

@@ -55,6 +55,11 @@ func (c *Client) DeadLetters(ctx context.Context, name string) iter.Seq2[DeadLet
 	return stream[DeadLetter](ctx, c, topologyPath(name)+"/dead-letters", "")
 }
 
+// LateRecords yields the tuples that came too late for their windows, oldest first.
+func (c *Client) LateRecords(ctx context.Context, name string) iter.Seq2[DeadLetter, error] {
+	return stream[DeadLetter](ctx, c, topologyPath(name)+"/dead-letters?late=true", "")
+}
+
 // Redriven is the result of a redrive.
 type Redriven struct {
 	Letters int `json:"letters"`
@@ -72,12 +77,12 @@ func stream[T any](ctx context.Context, c *Client, path, again string) iter.Seq2
 	return func(yield func(T, error) bool) {
 		path := path
 		err := c.retry(ctx, func(node string) error {
-			body, err := c.roundTrip(ctx, node, http.MethodGet, path, "", nil)
+			reply, err := c.roundTrip(ctx, node, http.MethodGet, path, "", nil)
 			if err != nil {
 				return err
 			}
-			defer body.Close()
-			for dec := json.NewDecoder(body); ; path = again {
+			defer reply.Body.Close()
+			for dec := json.NewDecoder(reply.Body); ; path = again {
 				var item T
 				switch err := dec.Decode(&item); {
 				case errors.Is(err, io.EOF):

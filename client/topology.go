@@ -38,13 +38,15 @@ type Topology struct {
 	// ID stays the same through a kill and the next submit, and ends with a purge.
 	ID    string `json:"id"`
 	State State  `json:"state"`
-	// Generation rises each time a worker process takes over a slot.
+	// Generation rises each time a worker process takes over a slot, and with each rewind.
 	Generation uint64 `json:"generation"`
 	// Slots is the number of worker processes.
 	Slots int `json:"slots"`
 	// Code is the SHA-256 of the program, in hex.
 	Code      string    `json:"code"`
 	Submitted time.Time `json:"submitted"`
+	// Upgrade is the latest, if there has been one since the topology was started.
+	Upgrade Upgrade `json:"upgrade,omitzero"`
 }
 
 // A Graph is a topology without its code, as its program describes it.
@@ -67,6 +69,9 @@ type Submission struct {
 	Args     []string `json:"args,omitempty"`
 	// Dir is the absolute folder at which the graph's relative paths start.
 	Dir string `json:"dir,omitempty"`
+	// Drop names the components whose state or unprocessed records may be left
+	// behind if the graph no longer fits them. What does fit is kept all the same.
+	Drop []string `json:"drop,omitempty"`
 }
 
 // An Outcome is the result of a change to a topology.
@@ -124,9 +129,10 @@ func (c *Client) Upload(ctx context.Context, path string) (string, error) {
 	})
 }
 
-// Submit deploys an uploaded program. It returns once the masters have recorded
-// it; Status says when its workers are ready. Submitting what already runs
-// changes nothing.
+// Submit deploys an uploaded program, or upgrades the topology of its name. It
+// returns once the masters have recorded it; Status says when its workers are
+// ready, and AwaitUpgrade whether an upgrade was kept. Submitting what already
+// runs changes nothing.
 func (c *Client) Submit(ctx context.Context, s Submission) (Outcome, error) {
 	return change[Outcome](ctx, c, http.MethodPost, "/v1/topologies", s.RequestID, s)
 }
