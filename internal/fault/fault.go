@@ -30,25 +30,8 @@ const (
 	Failover    Mechanism = "failover"     // a dead node's slots move
 	ReadBarrier Mechanism = "read-barrier" // control reads go through the leader's log
 	RaftApply   Mechanism = "raft-apply"   // every master applies every command alike
-)
-
-// A Fact is a step that the owner of a task has taken, for checkers to judge.
-type Fact struct {
-	Step     Step   `json:"step"`
-	Topology string `json:"topology"`
-	Task     string `json:"task"`
-	// Owner is the incarnation of the task's worker.
-	Owner  uint64 `json:"owner"`
-	Offset uint64 `json:"offset"`
-}
-
-// A Step is what a Fact tells of.
-type Step string
-
-// The steps.
-const (
-	Recovered Step = "recovered" // it took over the log, which ended at Offset
-	Appended  Step = "appended"  // the log accepted its records up to Offset
-	Resumed   Step = "resumed"   // it took over the checkpoint at Offset
-	Committed Step = "committed" // the masters took its checkpoint at Offset
+	Alignment   Mechanism = "alignment"    // a task holds back input that is past a barrier
+	Restore     Mechanism = "restore"      // a task resumes with the state of the checkpoint
+	HoldOutput  Mechanism = "hold-output"  // held output waits for its commit
+	Watermark   Mechanism = "watermark"    // a task's watermark is that of its slowest input
 )

@@ -20,5 +20,6 @@ func Conn(c net.Conn, _ Plane) net.Conn { return c }
 // PacketConn returns the socket, subject to the harness's network faults.
 func PacketConn(c net.PacketConn, _ Plane) net.PacketConn { return c }
 
-// Note tells the harness a fact.
-func Note(Fact) {}
+// Strained reports whether the harness wants rare paths, such as snapshots and
+// compactions, to be taken often.
+func Strained() bool { return false }

@@ -111,12 +111,9 @@ func Point(name string) {
 // Off reports whether the harness has switched a mechanism off.
 func Off(m Mechanism) bool { return self != nil && slices.Contains(self.current().Off, m) }
 
-// Note tells the harness a fact.
-func Note(f Fact) {
-	if self != nil {
-		self.report(Event{Fact: &f})
-	}
-}
+// Strained reports whether the harness wants rare paths, such as snapshots and
+// compactions, to be taken often.
+func Strained() bool { return self != nil && self.current().Strained }
 
 // Synced tells the harness that the file at this path is durable as it stands.
 // Call it after each sync, and before the file is written again.

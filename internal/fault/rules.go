@@ -11,6 +11,8 @@ type Rules struct {
 	Links   []Link      `json:"links,omitempty"`
 	Crashes []Crash     `json:"crashes,omitempty"`
 	Off     []Mechanism `json:"off,omitempty"`
+	// Strained is what the function of that name reports.
+	Strained bool `json:"strained,omitempty"`
 }
 
 // A RuleID names a rule in the Event that says it took effect.
@@ -56,9 +58,8 @@ type Process struct {
 	Worker bool   `json:"worker,omitempty"`
 }
 
-// An Event is a process's report that a rule took effect in it, or of a Fact.
+// An Event is a process's report that a rule took effect in it.
 type Event struct {
 	Process
 	Rule RuleID `json:"rule,omitempty"`
-	Fact *Fact  `json:"fact,omitempty"`
 }
