@@ -1,0 +1,180 @@
+package aggregate
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/topology"
+)
+
+// A Set computes several functions at once. Package window uses one, and so can
+// an element of your own, by keeping a State. It never changes, so tasks share it.
+type Set struct {
+	funcs          []placed
+	words, objects int
+}
+
+// placed is a function whose accumulator starts at this word, or is this object.
+type placed struct {
+	Func
+	at int
+}
+
+func (p *placed) in(s *State) []uint64 { return s.words[p.at : p.at+p.words] }
+
+// NewSet returns a set of functions.
+func NewSet(funcs ...Func) *Set {
+	set := &Set{}
+	for _, f := range funcs {
+		if f.fresh == nil {
+			set.funcs = append(set.funcs, placed{f, set.words})
+			set.words += f.words
+		} else {
+			set.funcs = append(set.funcs, placed{f, set.objects})
+			set.objects++
+		}
+	}
+	return set
+}
+
+// Names returns the name of each result.
+func (set *Set) Names() (names []string) {
+	for _, f := range set.funcs {
+		names = append(names, f.name)
+	}
+	return names
+}
+
+// Mistakes returns what is wrong with the functions, or with using them on these inputs.
+func (set *Set) Mistakes(inputs ...topology.Input) (mistakes []error) {
+	if len(set.funcs) == 0 {
+		return []error{errors.New("it has nothing to compute; give it a function such as aggregate.Count()")}
+	}
+	for _, f := range set.funcs {
+		if f.kind == "" {
+			mistakes = append(mistakes, errors.New("a function is the zero aggregate.Func"))
+			continue
+		}
+		if f.mistake != nil {
+			mistakes = append(mistakes, fmt.Errorf("%s: %w", f.name, f.mistake))
+		}
+		for _, in := range inputs {
+			if err := in.Lacks(f.field); err != nil && f.eval == nil {
+				mistakes = append(mistakes, fmt.Errorf("%s: %w", f.name, err))
+			}
+		}
+	}
+	return mistakes
+}
+
+// Schema describes the set's states, as a type for each path within them.
+func (set *Set) Schema() map[string]string {
+	schema, kinds := map[string]string{}, []string(nil)
+	for i, f := range set.funcs {
+		kinds = append(kinds, f.kind)
+		for path, typ := range f.schema {
+			schema[fmt.Sprintf("functions[%d] %s", i, path)] = typ
+		}
+	}
+	schema["functions"] = fmt.Sprintf("%s (format %d)", strings.Join(kinds, ", "), format)
+	return schema
+}
+
+// Read appends each function's argument to args, for Add. Its error is a rejection.
+func (set *Set) Read(args []topology.Value, in *topology.Tuple) ([]topology.Value, error) {
+	for i := range set.funcs {
+		f := &set.funcs[i]
+		v, err := f.argument(in)
+		if err != nil {
+			return args, topology.Reject(fmt.Errorf("%s: %w", f.name, err))
+		}
+		args = append(args, v)
+	}
+	return args, nil
+}
+
+// Add takes the arguments that Read found in a tuple. Like Merge and Results, it
+// fails only on a stored state that is damaged, or is another set's.
+func (set *Set) Add(s *State, args []topology.Value, in *topology.Tuple) error {
+	if err := set.load(s); err != nil {
+		return err
+	}
+	for i := range set.funcs {
+		switch f := &set.funcs[i]; {
+		case args[i].IsNull():
+		case f.fresh == nil:
+			f.fold.add(f.in(s), raw(args[i]))
+		default:
+			s.objects[f.at].add(raw(args[i]), (*flow.Tuple)(in).Time())
+		}
+	}
+	return nil
+}
+
+// Merge makes into as if it had taken the tuples of from after its own. The two
+// share nothing afterwards.
+func (set *Set) Merge(into, from *State) error {
+	if from.IsZero() {
+		return nil
+	}
+	if err := errors.Join(set.load(into), set.load(from)); err != nil {
+		return err
+	}
+	for i := range set.funcs {
+		if f := &set.funcs[i]; f.fresh == nil {
+			f.fold.merge(f.in(into), f.in(from))
+		} else {
+			into.objects[f.at].merge(from.objects[f.at])
+		}
+	}
+	return nil
+}
+
+// Results appends each function's result to values.
+func (set *Set) Results(values []topology.Value, s *State) ([]topology.Value, error) {
+	if err := set.load(s); err != nil {
+		return values, err
+	}
+	for i := range set.funcs {
+		if f := &set.funcs[i]; f.fresh == nil {
+			values = append(values, boxed(f.fold.result(f.in(s))))
+		} else {
+			values = append(values, boxed(s.objects[f.at].result()))
+		}
+	}
+	return values, nil
+}
+
+// load gives a zero state its accumulators, and decodes those of a stored one.
+func (set *Set) load(s *State) error {
+	if len(s.words) == set.words && len(s.objects) == set.objects && (set.objects == 0 || !s.isStored()) {
+		return nil
+	}
+	return set.build(s)
+}
+
+func (set *Set) build(s *State) error {
+	isNew := s.IsZero()
+	if isNew {
+		s.words = make([]uint64, set.words)
+	} else if len(s.words) != set.words || len(s.objects) != set.objects {
+		return errors.New("the stored aggregate is of other functions")
+	}
+	objects := make([]object, set.objects)
+	for i := range set.funcs {
+		f := &set.funcs[i]
+		if f.fresh == nil {
+			continue
+		}
+		if objects[f.at] = f.fresh(); isNew {
+			continue
+		}
+		if err := objects[f.at].decode(s.objects[f.at].(stored).data); err != nil {
+			return fmt.Errorf("read the stored %s: %w", f.name, err)
+		}
+	}
+	s.objects = objects
+	return nil
+}
