@@ -45,7 +45,7 @@ func serve(t *topology.Topology) error {
 	mode := os.Getenv(workerapi.EnvMode)
 	os.Unsetenv(workerapi.EnvMode) // It is not meant for the program's own children.
 	if mode == workerapi.ModeDescribe {
-		return json.NewEncoder(os.NewFile(workerapi.DescribeFD, "description")).Encode(workerapi.Description{Protocol: workerapi.Protocol, Graph: program.Graph})
+		return json.NewEncoder(os.NewFile(workerapi.DescribeFD, "description")).Encode(workerapi.Description{Protocol: workerapi.Protocol, Graph: program.Graph, Include: program.Include})
 	}
 
 	interrupted, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

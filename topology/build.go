@@ -3,6 +3,7 @@ package topology
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,6 +19,7 @@ type Program struct {
 	Bolts map[string]Bolt
 	// Groupings holds the custom groupings, by index into Graph.Edges.
 	Groupings map[int]CustomGrouping
+	Include   []meta.Include
 }
 
 // Mistakes is the error of Build.
@@ -35,10 +37,11 @@ func (m *Mistakes) Error() string {
 
 // Build checks the topology. Its error is a *Mistakes that lists all that is wrong.
 func (t *Topology) Build() (*Program, error) {
-	p := &Program{Graph: t.graph, Spouts: map[string]runFunc{}, Bolts: map[string]Bolt{}, Groupings: map[int]CustomGrouping{}}
+	p := &Program{Graph: t.graph, Spouts: map[string]runFunc{}, Bolts: map[string]Bolt{}, Groupings: map[int]CustomGrouping{}, Include: t.include}
+	t = t.derive()
 	g := &p.Graph
 	for _, c := range t.components {
-		g.Components = append(g.Components, c.Component)
+		g.Components = append(g.Components, c.described())
 		g.Files = append(g.Files, c.files...)
 		if c.isSpout {
 			p.Spouts[c.Name] = c.spout
@@ -57,6 +60,17 @@ func (t *Topology) Build() (*Program, error) {
 		return nil, &Mistakes{Topology: g.Name, List: list}
 	}
 	return p, nil
+}
+
+// described returns the component with the width of its key, which is part of how
+// keyed state is stored.
+func (c *component) described() meta.Component {
+	described := c.Component
+	if c.State == meta.Keyed && len(c.inputs) > 0 {
+		described.Schema = meta.Schema{"key": fmt.Sprintf("%d fields", len(c.inputs[0].Fields))}
+		maps.Copy(described.Schema, c.Schema)
+	}
+	return described
 }
 
 // markBackEdges marks the edges without which the graph has no cycle, searching

@@ -5,6 +5,7 @@
 package topology
 
 import (
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -23,11 +24,16 @@ const (
 // DefaultStream is the stream that Emits declares.
 const DefaultStream = meta.DefaultStream
 
+// Rest names a field that holds, as a map, the members of a record that have no
+// field of their own. Readers fill it, and it is spread out again in JSON.
+const Rest = meta.Rest
+
 // A Topology is a graph of spouts and bolts being declared. Declaring never
 // fails: Build reports every mistake at once.
 type Topology struct {
 	graph      meta.Graph
 	components []*component
+	include    []meta.Include
 }
 
 type component struct {
@@ -74,6 +80,16 @@ func (t *Topology) MemoryLimit(bytes int64) *Topology {
 // that its dead letters may take. At the limit its spouts wait.
 func (t *Topology) DiskLimit(bytes int64) *Topology {
 	t.graph.DiskLimit = bytes
+	return t
+}
+
+// Include has `spate submit` upload files or folders with the program, such as
+// scripts and tables. The paths are relative to the working directory and within
+// it. On a cluster the workers' working directory is then a copy of them.
+func (t *Topology) Include(paths ...string) *Topology {
+	for _, path := range paths {
+		t.include = append(t.include, meta.Include{Name: filepath.ToSlash(path), Path: path})
+	}
 	return t
 }
 
@@ -158,6 +174,9 @@ func (s *spec[S]) EmitsOn(stream string, fields ...string) S {
 	return s.self
 }
 
+// Declared reports whether the component has declared a stream.
+func (s *spec[S]) Declared() bool { return len(s.c.Streams) > 0 }
+
 // Parallelism sets the number of tasks. The default is 1.
 func (s *spec[S]) Parallelism(tasks int) S {
 	s.c.Parallelism, s.c.parallelismSet = tasks, true
@@ -188,7 +207,7 @@ func (s *SpoutSpec) Endless() *SpoutSpec {
 }
 
 // EventTime names the field that says when each record happened: a time, or a
-// string in RFC 3339. Tuples inherit it, and windows and timers go by it. A record
+// date as text. Tuples inherit it, and windows and timers go by it. A record
 // is never late if it is at most outOfOrder behind the latest of its task.
 func (s *SpoutSpec) EventTime(field string, outOfOrder time.Duration) *SpoutSpec {
 	s.eventTime().Field, s.eventTime().OutOfOrder = field, outOfOrder

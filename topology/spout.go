@@ -2,6 +2,8 @@ package topology
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
@@ -35,7 +37,7 @@ type Unreliable func(ctx context.Context, out *Source) error
 
 // HTTP is a logged spout that takes JSON objects from `spate send` and the
 // cluster's API. The fields of its default stream are picked from each object by
-// name, and a missing one is null.
+// name, a missing one is null, and the field Rest takes the other members.
 type HTTP struct{}
 
 type runFunc = func(context.Context, *Source) error
@@ -75,6 +77,35 @@ func (s *Source) OnAck(f func(id uint64)) { s.intake().OnOutcome(true, f) }
 // OnFail is OnAck for the records of a SelfReplaying spout that failed. It may emit.
 func (s *Source) OnFail(f func(id uint64)) { s.intake().OnOutcome(false, f) }
 
+// OnCommit sets the function that a Seekable spout gives the cursor of each
+// checkpoint that has moved it: no crash can lead back past that. It is called
+// like OnAck's, and one that is slow misses all but the latest.
+func (s *Source) OnCommit(f func(cursor []byte)) { s.intake().OnCommit(f) }
+
+// CaughtUp says that the source has nothing more to give for now. That holds until
+// the next emit or Behind, and only while it holds can the task become idle; see
+// SpoutSpec.IdleAfter.
+func (s *Source) CaughtUp() { s.intake().SetCaughtUp(true) }
+
+// Behind takes CaughtUp back. Call it when the source cannot be reached.
+func (s *Source) Behind() { s.intake().SetCaughtUp(false) }
+
+// EventTime returns the event time of a record on the default stream, if the spout
+// declares one and the record has it. A task has one watermark, so one that reads
+// several partitions should emit the earliest of their next records first.
+func (s *Source) EventTime(values ...Value) (time.Time, bool) {
+	c := s.Task().Self.Component
+	stream := c.Stream(DefaultStream)
+	if c.EventTime == nil || stream == nil || len(values) != len(stream.Fields) {
+		return time.Time{}, false
+	}
+	t, err := flow.EventTime(values[slices.Index(stream.Fields, c.EventTime.Field)].raw(), c.EventTime)
+	return t.Std(), err == nil
+}
+
+// Reject sends a record that could not be read; see Record.Reject.
+func (s *Source) Reject(reason error, text string) error { return s.record().Reject(reason, text) }
+
 // Emit sends a record on the default stream.
 func (s *Source) Emit(values ...Value) error { return s.record().Emit(values...) }
 
@@ -110,7 +141,7 @@ func (r Record) Direct(task TaskID) Record {
 	return r
 }
 
-// At gives the source's position after this record, in 1 to 4096 bytes. It is
+// At gives the source's position after this record, in 1 byte to 64 KiB. It is
 // copied, and stored together with the record.
 func (r Record) At(cursor []byte) Record {
 	r.env.Cursor = cursor
@@ -126,4 +157,11 @@ func (r Record) ID(id uint64) Record {
 // Emit sends the record.
 func (r Record) Emit(values ...Value) error {
 	return r.intake.Put(&r.env, len(values), func(buf []byte) []byte { return encode(buf, values) })
+}
+
+// Reject sends, in place of Emit, a record that could not be read. It becomes a
+// dead letter with the reason, which should say where it is, and its first 64 KiB.
+func (r Record) Reject(reason error, text string) error {
+	r.env.Stream, r.env.Direct = flow.Unreadable, 0
+	return r.Emit(String(reason.Error()), String(text[:min(len(text), 64<<10)]))
 }

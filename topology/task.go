@@ -19,6 +19,10 @@ type Task flow.Task
 // ID returns the task's id.
 func (t *Task) ID() TaskID { return t.Self.ID }
 
+// Topology returns an id for the topology's stored data. It stays the same through
+// upgrades and kills, and differs after a purge and in each local run.
+func (t *Task) Topology() string { return string(t.TopologyID) }
+
 // Component returns the name of the task's spout or bolt.
 func (t *Task) Component() string { return t.Self.Component.Name }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/spate-stream/spate/acker"
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
 )
 
@@ -156,6 +157,8 @@ func (w *Worker) appendLetters(stored []meta.Letter, letters []acker.Letter) []m
 			letter.From, letter.Stream = at.Component.Name, cmp.Or(stream.Str, meta.DefaultStream)
 			if s := at.Component.Stream(letter.Stream); s != nil {
 				fields = s.Fields
+			} else if letter.Stream == flow.Unreadable {
+				fields = []string{"text"}
 			}
 		} else {
 			origin := &w.origins[l.Edge]

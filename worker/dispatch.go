@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -144,6 +145,11 @@ func (d *dispatcher) decode(chunk []byte) bool {
 
 // emit sends one record. Only a custom grouping can make it panic.
 func (d *dispatcher) emit(root batch.Root, r *batch.Record) {
+	if string(r.Stream) == flow.Unreadable {
+		reason, text := batch.Cut(string(r.Values))
+		d.refuse(root, &batch.Record{Stream: r.Stream, Values: []byte(text)}, batch.Rejected, errors.New(reason.Str), 1)
+		return
+	}
 	stream, err := d.out.Streams.Find(string(r.Stream), r.Direct, batch.Count(r.Values), len(r.Values))
 	if err != nil {
 		d.refuse(root, r, batch.Rejected, fmt.Errorf("the record was logged by an earlier program: %w", err), 1)
@@ -156,7 +162,9 @@ func (d *dispatcher) emit(root batch.Root, r *batch.Record) {
 
 // refuse fails a record as a whole.
 func (d *dispatcher) refuse(root batch.Root, r *batch.Record, cause batch.Cause, err error, tries int) {
-	d.report(err)
+	if cause != batch.Rejected {
+		d.report(err)
+	}
 	values := append(batch.Append(nil, batch.StringValue(string(r.Stream))), r.Values...)
 	d.out.Fail(flow.WholeRecord(root, acker.Seed, string(values)), cause, err, tries)
 }

@@ -136,6 +136,7 @@ func (p *recordParser) all() error {
 // record reads the rest of an object.
 func (p *recordParser) record() error {
 	clear(p.values)
+	rest, others := slices.Index(p.fields, meta.Rest), []batch.Entry(nil)
 	for {
 		name, err := p.d.ReadToken()
 		if err != nil {
@@ -144,14 +145,20 @@ func (p *recordParser) record() error {
 		if name.Kind() == '}' {
 			break
 		}
-		if i := slices.Index(p.fields, name.String()); i >= 0 {
+		if i := slices.Index(p.fields, name.String()); i >= 0 && i != rest {
 			p.values[i], err = batch.ReadJSON(p.d)
+		} else if rest >= 0 {
+			others = append(others, batch.Entry{Key: name.String()})
+			others[len(others)-1].Value, err = batch.ReadJSON(p.d)
 		} else {
 			err = p.d.SkipValue()
 		}
 		if err != nil {
 			return err
 		}
+	}
+	if rest >= 0 {
+		p.values[rest] = batch.MapValue(others)
 	}
 	start := len(p.encoded)
 	for _, v := range p.values {

@@ -34,6 +34,7 @@ type spoutTask struct {
 	// finished is set once that is committed.
 	finished atomic.Bool
 	replayed atomic.Uint64
+	told     meta.Offset
 
 	mu      sync.Mutex
 	acker   *acker.Acker
@@ -183,6 +184,10 @@ func (s *spoutTask) checkpoint() (progress meta.Progress, letters []acker.Letter
 func (s *spoutTask) committed(progress meta.Progress, letters []acker.Letter) {
 	if s.kind == meta.SelfReplaying {
 		s.track(func() { s.acker.Stored(letters) })
+	}
+	if s.kind == meta.Seekable && progress.Offset > s.told {
+		s.told = progress.Offset
+		s.intake.Committed(progress.Cursor)
 	}
 	if progress.Finished {
 		s.finished.Store(true)

@@ -4,10 +4,13 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/spate-stream/spate/internal/meta"
 )
 
 // MaxDepth bounds how deeply lists and maps read from JSON may nest.
@@ -53,13 +56,21 @@ func AppendJSON(buf []byte, v Value) []byte {
 	return append(buf, "null"...)
 }
 
-// AppendObject appends a tuple as a JSON object.
+// AppendObject appends a tuple as a JSON object. The entries of a map in the field
+// meta.Rest become members, unless a field has the same name.
 func AppendObject(buf []byte, fields []string, values string) []byte {
 	buf = append(buf, '{')
 	for _, field := range fields {
 		var v Value
-		v, values = Cut(values)
-		buf = appendMember(buf, field, v)
+		if v, values = Cut(values); field != meta.Rest || v.Kind != Map && v.Kind != Null {
+			buf = appendMember(buf, field, v)
+			continue
+		}
+		for name, member := range v.Entries() {
+			if name == meta.Rest || !slices.Contains(fields, name) {
+				buf = appendMember(buf, name, member)
+			}
+		}
 	}
 	return closeWith(buf, '}')
 }

@@ -16,13 +16,17 @@ const (
 	chunkBytes = 32 << 10
 	// A group is what one sync of the log covers, so a logged spout's is larger.
 	groupBytes, loggedGroupBytes = 128 << 10, 2 << 20
-	maxCursor                    = 4096
+	maxCursor                    = 64 << 10
 	// maxOutcomes bounds the acks that wait for a slow callback.
 	maxOutcomes = 1 << 16
 )
 
 // sourceCursor is the name under which the log keeps the spout's own cursor.
 const sourceCursor = "source"
+
+// Unreadable is the stream of the records that a spout rejects. Their values are
+// the reason and the text.
+const Unreadable = "(unreadable)"
 
 // An Envelope is what a spout says about a record beside its values.
 type Envelope struct {
@@ -69,13 +73,17 @@ type Intake struct {
 	// taken and accepted are the offsets after the last record put and accepted.
 	taken, accepted       meta.Offset
 	ready, paused, closed bool
+	caughtUp              bool
 
 	producers producers
 
 	onAck, onFail func(id uint64)
 	outcomes      []acker.Outcome
 	// calling is the outcome whose callback is running.
-	calling *acker.Outcome
+	calling  *acker.Outcome
+	onCommit func(cursor []byte)
+	// committed is the cursor that onCommit is yet to be given.
+	committed []byte
 }
 
 // NewIntake returns the intake of a spout task. It is paused, and not yet started.
@@ -113,6 +121,13 @@ func SourceCursor(cursor []byte) map[string][]byte { return map[string][]byte{so
 
 // Pause stops or resumes the taking of records. Those already put go on.
 func (in *Intake) Pause(paused bool) { in.change(func() { in.paused = paused }) }
+
+// SetCaughtUp says whether the source has nothing more to give for now.
+func (in *Intake) SetCaughtUp(caughtUp bool) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.caughtUp = caughtUp
+}
 
 // Task returns the spout's task.
 func (in *Intake) Task() *Task { return in.task }
@@ -152,9 +167,12 @@ func (in *Intake) Put(env *Envelope, count int, encode func([]byte) []byte) erro
 		return errors.New("emit after the spout has ended")
 	}
 	in.scratch = encode(in.scratch[:0])
-	if _, err := in.streams.Find(env.Stream, env.Direct, count, len(in.scratch)); err != nil {
-		return err
+	if env.Stream != Unreadable {
+		if _, err := in.streams.Find(env.Stream, env.Direct, count, len(in.scratch)); err != nil {
+			return err
+		}
 	}
+	in.caughtUp = false
 	if len(env.Cursor) > 0 {
 		in.cursor, in.moved = append(in.cursor[:0], env.Cursor...), true
 	}
@@ -235,6 +253,7 @@ func (in *Intake) Accept(g *Group) {
 // IntakeState is an intake at one moment.
 type IntakeState struct {
 	Ready, Paused   bool
+	CaughtUp        bool
 	Taken, Accepted meta.Offset
 	// Calling means that callbacks are running or due, and may emit.
 	Calling bool
@@ -244,7 +263,7 @@ type IntakeState struct {
 func (in *Intake) State() IntakeState {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return IntakeState{Ready: in.ready, Paused: in.paused, Taken: in.taken, Accepted: in.accepted, Calling: in.busy()}
+	return IntakeState{Ready: in.ready, Paused: in.paused, CaughtUp: in.caughtUp, Taken: in.taken, Accepted: in.accepted, Calling: in.busy()}
 }
 
 // CloseAt ends the input if the last record is just below offset and no callback

@@ -1,6 +1,10 @@
 package flow
 
-import "github.com/spate-stream/spate/acker"
+import (
+	"bytes"
+
+	"github.com/spate-stream/spate/acker"
+)
 
 // OnOutcome sets the spout's callback for acks, or for failures.
 func (in *Intake) OnOutcome(acked bool, f func(id uint64)) {
@@ -10,6 +14,23 @@ func (in *Intake) OnOutcome(acked bool, f func(id uint64)) {
 		in.onAck = f
 	} else {
 		in.onFail = f
+	}
+}
+
+// OnCommit sets the spout's callback for committed cursors.
+func (in *Intake) OnCommit(f func(cursor []byte)) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.onCommit = f
+}
+
+// Committed queues a cursor for the spout's callback, in place of any that waits.
+func (in *Intake) Committed(cursor []byte) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.onCommit != nil {
+		in.committed = bytes.Clone(cursor)
+		in.told.Signal()
 	}
 }
 
@@ -35,7 +56,7 @@ func (in *Intake) busy() bool { return len(in.outcomes) > 0 || in.calling != nil
 // gives report their panics, and calls idle whenever it has caught up.
 func (in *Intake) Deliver(report func(error), idle func()) {
 	for {
-		callback, id, last, ok := in.nextOutcome()
+		callback, id, last, ok := in.nextCallback()
 		if !ok {
 			return
 		}
@@ -51,10 +72,14 @@ func (in *Intake) Deliver(report func(error), idle func()) {
 	}
 }
 
-func (in *Intake) nextOutcome() (callback func(uint64), id uint64, last, ok bool) {
+func (in *Intake) nextCallback() (callback func(uint64), id uint64, last, ok bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for len(in.outcomes) == 0 {
+		if f, cursor := in.onCommit, in.committed; cursor != nil {
+			in.committed = nil
+			return func(uint64) { f(cursor) }, 0, false, true
+		}
 		if in.task.Ctx.Err() != nil {
 			return nil, 0, false, false
 		}

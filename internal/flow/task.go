@@ -10,6 +10,8 @@ import (
 
 // A Task is what user code may know of its surroundings.
 type Task struct {
+	TopologyID meta.TopologyID
+
 	Self  meta.Task
 	Graph *meta.Graph
 	Ctx   context.Context

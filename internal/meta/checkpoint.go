@@ -64,6 +64,8 @@ type LetterFile struct {
 	Letters int   `json:"letters"`
 	// Records is how many source records the ledger counts for these letters.
 	Records int `json:"records"`
+	// Late means that the file holds late tuples, and no dead letters.
+	Late bool `json:"late,omitempty"`
 	// Seq is the file's place in the redrive queue, from 1 and never reused. It
 	// is 0 until the file is queued.
 	Seq uint64 `json:"seq,omitempty"`

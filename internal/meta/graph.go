@@ -78,6 +78,10 @@ type EventTime struct {
 // DefaultStream is the stream that an emit uses unless it names another.
 const DefaultStream = "default"
 
+// Rest names the field that holds, as a map, the members of a record that have no
+// field of their own.
+const Rest = "*"
+
 // A Stream is one named output of a component.
 type Stream struct {
 	Name   string   `json:"name"`
@@ -102,6 +106,15 @@ type File struct {
 	Path      string `json:"path"`
 	// Write means that only the folder has to exist.
 	Write bool `json:"write,omitempty"`
+}
+
+// An Include is a file or folder that is uploaded with a program.
+type Include struct {
+	// Name is its place in the workers' working directory, with slashes.
+	Name string `json:"name"`
+	// Path is where it is on the submitting machine. Without one, Data is the file.
+	Path string `json:"path,omitempty"`
+	Data []byte `json:"data,omitempty"`
 }
 
 // A Task is one running instance of a component.

@@ -19,7 +19,10 @@ const (
 )
 
 // TimeOf returns an instant as a Time.
-func TimeOf(t time.Time) Time { return unixEpoch.Add(t.Sub(time.Unix(0, 0))) }
+func TimeOf(t time.Time) Time { return UnixTime(int64(t.Sub(time.Unix(0, 0)))) }
+
+// UnixTime returns the Time that is so many nanoseconds from 1970.
+func UnixTime(nanoseconds int64) Time { return unixEpoch.Add(time.Duration(nanoseconds)) }
 
 // Std returns the instant in UTC, or the zero time.Time for NoTime.
 func (t Time) Std() time.Time {

@@ -33,6 +33,8 @@ const ExitReplaced = 75
 type Description struct {
 	Protocol int        `json:"protocol"`
 	Graph    meta.Graph `json:"graph"`
+	// Include lists what `spate submit` uploads with the program.
+	Include []meta.Include `json:"include,omitempty"`
 }
 
 // Calls from a worker to its node. The node knows its worker by the socket, and

@@ -1,0 +1,56 @@
+package flow
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/spate-stream/spate/format/timestamp"
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+// EventTime returns the time that the value of a record's event-time field stands for.
+func EventTime(v batch.Value, spec *meta.EventTime) (meta.Time, error) {
+	var t time.Time
+	switch v.Kind {
+	case batch.Time:
+		t = v.Time()
+	case batch.String:
+		var err error
+		if t, err = timestamp.Parse(v.Str); err != nil {
+			return 0, fmt.Errorf("the event time in %q: %w", spec.Field, err)
+		}
+	case batch.Int, batch.Float:
+		return unixTime(v, spec)
+	default:
+		return 0, fmt.Errorf("the event time in %q is %.80s, which is not a time", spec.Field, batch.AppendJSON(nil, v))
+	}
+	if seconds := t.Unix(); seconds > maxSeconds || seconds < -maxSeconds {
+		return 0, outOfRange(v, spec)
+	}
+	return meta.UnixTime(t.UnixNano()), nil
+}
+
+// maxSeconds keeps event times within the years 1678 to 2262.
+const maxSeconds = math.MaxInt64/int64(time.Second) - 1
+
+func unixTime(v batch.Value, spec *meta.EventTime) (meta.Time, error) {
+	if spec.Unit == 0 {
+		return 0, fmt.Errorf("the event time in %q is the number %s, and the spout does not say in which unit", spec.Field, batch.AppendJSON(nil, v))
+	}
+	whole, fraction := int64(v.Num), 0.0
+	size := float64(whole)
+	if v.Kind == batch.Float {
+		size, fraction = math.Modf(v.Float())
+		whole = int64(size)
+	}
+	if !(math.Abs(size*spec.Unit.Seconds()) < float64(maxSeconds)) { // NaN fails too.
+		return 0, outOfRange(v, spec)
+	}
+	return meta.UnixTime(whole*int64(spec.Unit) + int64(math.Round(fraction*float64(spec.Unit)))), nil
+}
+
+func outOfRange(v batch.Value, spec *meta.EventTime) error {
+	return fmt.Errorf("the event time in %q is %.80s, which is outside the years 1678 to 2262", spec.Field, batch.AppendJSON(nil, v))
+}
