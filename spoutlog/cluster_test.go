@@ -332,7 +332,7 @@ func newSource(t testing.TB, writer func() *spoutlog.Writer) *source {
 }
 
 func (c *cluster) writer() *spoutlog.Writer {
-	return spoutlog.NewWriter(spoutlog.WriterConfig{Log: testLog, Masters: c, Dial: c.dial})
+	return spoutlog.NewWriter(c.config())
 }
 
 func (c *cluster) source() *source { return newSource(c.t, c.writer) }

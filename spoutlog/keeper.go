@@ -90,6 +90,10 @@ func (k *Keeper) Close() error {
 // Disk returns the disk id. It can change at any time, so report it regularly.
 func (k *Keeper) Disk() logmeta.DiskID { return k.store.Disk() }
 
+// Pressed reports whether a topology's logs fill half of its disk limit here, or
+// the disk is nearly full. Records that are kept only in case should then go.
+func (k *Keeper) Pressed(id meta.TopologyID) bool { return k.store.Pressed(id) }
+
 // Observe hands over the latest view, which must not be changed afterwards. It
 // does not block. Disk space is freed only as fast as views arrive.
 func (k *Keeper) Observe(view logmeta.View) {

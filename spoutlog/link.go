@@ -159,7 +159,7 @@ func (w *Writer) heard(s *segment, i int, tail logmeta.Position, err error) {
 	l := s.links[i]
 	reason, was := protocol.ReasonOf(err), protocol.ReasonOf(l.err)
 	if reason != was && reason != "" && reason != protocol.AtLimit {
-		w.logger.Warn("a keeper of the spout log is failing", "error", err)
+		w.owner.logger.Warn("a keeper of the spout log is failing", "error", err)
 	}
 	l.err = err
 	switch reason {

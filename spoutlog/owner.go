@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
@@ -23,12 +24,15 @@ const (
 )
 
 // An owner holds an epoch of a log. A Writer is one, and so is a Keeper while it
-// seals a log that has no writer.
+// seals a log that has no writer. An export is one with no epoch, which only reads.
 type owner struct {
 	log     meta.LogID
 	masters Masters
 	peers   *peers
+	logger  *slog.Logger
 	epoch   logmeta.Epoch // set by claim, before anything else runs
+	// limit, unless 0, is how long retry goes on.
+	limit time.Duration
 
 	mu      sync.Mutex
 	layout  logmeta.Layout
@@ -122,7 +126,7 @@ func (o *owner) takeOver(ctx context.Context) error {
 
 // superseded returns ErrFenced if the layout shows a later owner.
 func (o *owner) superseded() error {
-	if epoch := o.latest().State.Epoch; epoch > o.epoch && !rules().NoFencing {
+	if epoch := o.latest().State.Epoch; o.epoch > 0 && epoch > o.epoch && !rules().NoFencing {
 		return fmt.Errorf("%w: epoch %d has followed %d", ErrFenced, epoch, o.epoch)
 	}
 	return nil
@@ -195,11 +199,12 @@ func (o *owner) request(op protocol.Op, segment logmeta.SegmentID, to logmeta.Ke
 
 // retry calls attempt until it succeeds, saying meanwhile why it has not.
 func (o *owner) retry(ctx context.Context, attempt func() error) error {
+	began := time.Now()
 	for delay := retryDelay; ; delay = min(2*delay, refreshPeriod) {
 		err := attempt()
-		if err == nil {
+		if err == nil || o.limit > 0 && time.Since(began) > o.limit {
 			o.wait("")
-			return nil
+			return err
 		}
 		o.wait(err.Error())
 		if !sleep(ctx, delay) {

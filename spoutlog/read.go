@@ -31,23 +31,25 @@ func (w *Writer) Read(ctx context.Context, from meta.Offset) iter.Seq2[Entry, er
 	return func(yield func(Entry, error) bool) {
 		ctx, cancel := w.within(ctx)
 		defer cancel()
-		if err := w.read(ctx, from, yield); err != nil {
+		err := errors.New("it is not open")
+		if w.recovered != (logmeta.Position{}) {
+			err = w.owner.read(ctx, w.sealed, from, w.recovered.Offset, yield)
+		}
+		if err != nil {
 			yield(Entry{}, fmt.Errorf("read the spout log %s: %w", w.owner.log, err))
 		}
 	}
 }
 
-func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry, error) bool) error {
-	if w.recovered == (logmeta.Position{}) {
-		return errors.New("it is not open")
-	}
-	if next > w.recovered.Offset {
-		return fmt.Errorf("it ends at offset %d, before %d", w.recovered.Offset, next)
+// read yields the entries from next to last, where the segments end.
+func (o *owner) read(ctx context.Context, segments []logmeta.Segment, next, last meta.Offset, yield func(Entry, error) bool) error {
+	if next > last {
+		return fmt.Errorf("it ends at offset %d, before %d", last, next)
 	}
 	at := logmeta.Position{Offset: next}
-	for _, g := range w.sealed {
+	for _, g := range segments {
 		for next < g.End.Offset {
-			records, err := w.readFrom(ctx, g, at)
+			records, err := o.readFrom(ctx, g, at)
 			if err != nil {
 				return err
 			}
@@ -79,7 +81,7 @@ func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry, e
 			}
 		}
 	}
-	if next < w.recovered.Offset {
+	if next < last {
 		return trimmedError(next)
 	}
 	return nil
@@ -87,23 +89,23 @@ func (w *Writer) read(ctx context.Context, next meta.Offset, yield func(Entry, e
 
 func trimmedError(offset meta.Offset) error { return fmt.Errorf("offset %d is trimmed", offset) }
 
-func (w *Writer) readFrom(ctx context.Context, g logmeta.Segment, at logmeta.Position) ([]record.Record, error) {
-	if at.Offset < w.owner.latest().State.Trimmed {
+func (o *owner) readFrom(ctx context.Context, g logmeta.Segment, at logmeta.Position) ([]record.Record, error) {
+	if at.Offset < o.latest().State.Trimmed {
 		return nil, trimmedError(at.Offset)
 	}
-	return w.fetch(ctx, g, func(nodes []meta.NodeName) ([]record.Record, error) {
-		return w.owner.peers.read(ctx, nodes, protocol.Request{Log: w.owner.log, Segment: g.ID, From: at, To: g.End})
+	return o.fetch(ctx, g, func(nodes []meta.NodeName) ([]record.Record, error) {
+		return o.peers.read(ctx, nodes, protocol.Request{Log: o.log, Segment: g.ID, From: at, To: g.End})
 	})
 }
 
 // readCursors returns those that are live at the end of the segments. If the
 // last is lost, older ones will do: the source then repeats, but does not skip.
-func (w *Writer) readCursors(ctx context.Context, segments []logmeta.Segment) (Cursors, error) {
+func (o *owner) readCursors(ctx context.Context, segments []logmeta.Segment) (Cursors, error) {
 	live := Cursors{}
 	for _, g := range slices.Backward(segments) {
-		base, err := w.fetch(ctx, g, func(nodes []meta.NodeName) ([]record.Record, error) {
-			req := protocol.Request{Op: protocol.OpCursors, Log: w.owner.log, Segment: g.ID, To: g.End}
-			return w.owner.peers.fetch(ctx, nodes, req, func(records []record.Record) error {
+		base, err := o.fetch(ctx, g, func(nodes []meta.NodeName) ([]record.Record, error) {
+			req := protocol.Request{Op: protocol.OpCursors, Log: o.log, Segment: g.ID, To: g.End}
+			return o.peers.fetch(ctx, nodes, req, func(records []record.Record) error {
 				if len(records) != 1 || !records[0].IsBase() || records[0].End() != g.End {
 					return errors.New("it sent the wrong cursors")
 				}
@@ -117,16 +119,16 @@ func (w *Writer) readCursors(ctx context.Context, segments []logmeta.Segment) (C
 			base[0].Update(live)
 			break
 		}
-		w.logger.Error("the spout's latest cursors are lost: the nodes that had their copies were written off", "offset", g.End.Offset)
+		o.logger.Error("the spout's latest cursors are lost: the nodes that had their copies were written off", "offset", g.End.Offset)
 	}
 	return live, nil
 }
 
 // fetch repeats a read from wherever a segment is by now. It gives up, and returns
 // no records, only if every keeper is written off and no other node has a copy.
-func (w *Writer) fetch(ctx context.Context, g logmeta.Segment, read func([]meta.NodeName) ([]record.Record, error)) (records []record.Record, err error) {
-	err = w.owner.retry(ctx, func() (err error) {
-		layout := w.owner.latest()
+func (o *owner) fetch(ctx context.Context, g logmeta.Segment, read func([]meta.NodeName) ([]record.Record, error)) (records []record.Record, err error) {
+	err = o.retry(ctx, func() (err error) {
+		layout := o.latest()
 		if now, _ := layout.State.Segment(g.ID); now.Sealed() {
 			g = now
 		}

@@ -69,7 +69,7 @@ func (w *Writer) triage() (well, sick []logmeta.Keeper) {
 // changes so that appends never wait for the masters: they go to the old segment
 // until the new one is known to be recorded, and only then is the old one sealed.
 func (w *Writer) regroup() error {
-	o := &w.owner
+	o := w.owner
 	layout := o.latest()
 	well, sick := w.triage()
 	present := slices.Concat(well, sick)
@@ -92,7 +92,7 @@ func (w *Writer) regroup() error {
 	seal := logmeta.Seal{Segment: next.ID}
 	if quorum := logmeta.Quorum(layout.Copies); len(w.probe(keepers, quorum)) >= quorum {
 		seal = w.move(next)
-		w.logger.Info("the spout log moved to a new segment", "segment", next.ID, "keepers", keepers)
+		w.owner.logger.Info("the spout log moved to a new segment", "segment", next.ID, "keepers", keepers)
 	}
 	return o.change(w.ctx, logmeta.Change{Epoch: o.epoch, Seals: []logmeta.Seal{seal}}, quietly)
 }

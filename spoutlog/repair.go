@@ -99,7 +99,7 @@ func (k *Keeper) adopt(ctx context.Context, c logmeta.Cluster, self logmeta.Keep
 // seal recovers a log that has no writer. It claims only the epoch after the one
 // in the view, so it cannot take the log from a writer that has started since.
 func (k *Keeper) seal(ctx context.Context, r protocol.Repair) error {
-	o := &owner{log: r.Log, masters: k.masters, peers: k.peers}
+	o := &owner{log: r.Log, masters: k.masters, peers: k.peers, logger: k.logger}
 	err := o.claim(ctx, r.State.Epoch)
 	var seals []logmeta.Seal
 	if err == nil {

@@ -30,14 +30,17 @@ type WriterConfig struct {
 	Logger  *slog.Logger
 }
 
+func (cfg WriterConfig) owner() *owner {
+	return &owner{log: cfg.Log, masters: cfg.Masters, peers: newPeers(cfg.Dial), logger: orDiscard(cfg.Logger).With("log", cfg.Log.String())}
+}
+
 // A Writer owns one log. One caller calls Open, then Append, one at a time.
 // Read may run beside Append, and Stalled and Close beside anything.
 //
 // Open, Append and Read wait out every fault. They fail with ErrFenced,
 // ErrClosed or their context's error, or at once if they are misused.
 type Writer struct {
-	owner  owner
-	logger *slog.Logger
+	owner  *owner
 	ctx    context.Context // its cause is why the Writer is finished
 	cancel context.CancelCauseFunc
 	wg     sync.WaitGroup
@@ -58,10 +61,7 @@ type Writer struct {
 
 // NewWriter returns a Writer that has yet to be opened. Close it when done.
 func NewWriter(cfg WriterConfig) *Writer {
-	w := &Writer{
-		owner:  owner{log: cfg.Log, masters: cfg.Masters, peers: newPeers(cfg.Dial)},
-		logger: orDiscard(cfg.Logger).With("log", cfg.Log.String()), done: make(chan struct{}, 1), patience: minPatience,
-	}
+	w := &Writer{owner: cfg.owner(), done: make(chan struct{}, 1), patience: minPatience}
 	w.ctx, w.cancel = context.WithCancelCause(context.Background())
 	return w
 }
@@ -108,7 +108,7 @@ func (w *Writer) Open(ctx context.Context) (meta.Offset, Cursors, error) {
 }
 
 func (w *Writer) open(ctx context.Context) (first logmeta.Segment, cursors Cursors, err error) {
-	o := &w.owner
+	o := w.owner
 	if err := o.takeOver(ctx); err != nil {
 		return first, nil, err
 	}
@@ -123,7 +123,7 @@ func (w *Writer) open(ctx context.Context) (first logmeta.Segment, cursors Curso
 			segments = append(segments, logmeta.Segment{ID: seal.Segment, Keepers: seal.Holders, End: seal.End})
 		}
 	}
-	if cursors, err = w.readCursors(ctx, segments); err != nil {
+	if cursors, err = o.readCursors(ctx, segments); err != nil {
 		return first, nil, err
 	}
 	first = logmeta.Segment{ID: nextSegment(before), Epoch: o.epoch}

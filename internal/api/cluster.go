@@ -23,6 +23,19 @@ const (
 	maxNoteBytes   = 200
 )
 
+// clusterRoutes adds the calls about the cluster as a whole.
+func (s *server) clusterRoutes(route func(pattern string, scope client.Scope, serve handler)) {
+	const read, admin = client.ScopeRead, client.ScopeAdmin
+	route("GET /v1/status", read, answer(s.status))
+	route("GET /v1/replica", read, answer(s.replica))
+	route("GET /v1/tokens", admin, answer(s.tokens))
+	route("POST /v1/tokens", admin, change(s.grant))
+	route("DELETE /v1/tokens/{name}", admin, change(s.revoke))
+	route("POST /v1/nodes/{name}/drain", admin, change(s.drain))
+	route("POST /v1/nodes/{name}/undrain", admin, change(s.undrain))
+	route("DELETE /v1/nodes/{name}", admin, change(s.remove))
+}
+
 func (s *server) status(r *http.Request) (client.Status, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), statusPatience)
 	defer cancel()

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -30,6 +31,9 @@ type Hold struct {
 	ReadingLogs bool `json:"reading_logs,omitempty"`
 }
 
+// State returns a state that has only the hold's topologies.
+func (h Hold) State() *State { return &State{Topologies: h.Topologies} }
+
 // Holds are the backups and restores that are under way.
 type Holds map[HoldID]Hold
 
@@ -37,12 +41,14 @@ type Holds map[HoldID]Hold
 type Step string
 
 // The steps. A backup takes BeginBackup, ReleaseLogs and End. A restore takes
-// BeginRestore, a Stage for each topology, and then Install or End.
+// BeginRestore, a Stage for each topology, StageLog for each change that the
+// writers of its logs make, and then Install or End.
 const (
 	BeginBackup  Step = "begin-backup"
 	ReleaseLogs  Step = "release-logs"
 	BeginRestore Step = "begin-restore"
 	Stage        Step = "stage"
+	StageLog     Step = "stage-log"
 	Install      Step = "install"
 	Renew        Step = "renew"
 	End          Step = "end"
@@ -56,8 +62,9 @@ type Transfer struct {
 	// Topology is for Stage. So is Request, which is the id of the Install to come.
 	Topology *Topology `json:"topology,omitempty"`
 	Request  string    `json:"request,omitempty"`
-	// Logs is for Install, by topology name.
-	Logs map[string]map[meta.TaskName]logmeta.State `json:"logs,omitempty"`
+	// Log and Change are for StageLog.
+	Log    meta.LogID     `json:"log,omitzero"`
+	Change logmeta.Change `json:"change,omitzero"`
 }
 
 // After returns the holds after a step, and edits s to match.
@@ -94,9 +101,21 @@ func (hs Holds) step(c Transfer, s *State, now time.Time) error {
 			}
 		}
 		h.Topologies = with(h.Topologies, c.Topology.Name, c.Topology)
+	case c.Step == StageLog:
+		staged := h.State()
+		t := staged.TopologyByID(c.Log.Topology)
+		if t == nil {
+			return rpc.Errorf(rpc.Invalid, "the log %s is not being restored", c.Log)
+		}
+		log, err := t.Logs[c.Log.Task].Apply(c.Change, s.Copies)
+		if err != nil {
+			return err
+		}
+		staged.edit(t).Logs = with(t.Logs, c.Log.Task, log)
+		h.Topologies = staged.Topologies
 	case c.Step == Install:
 		delete(hs, c.Hold)
-		return s.install(h, c.Logs)
+		return s.install(h)
 	}
 	h.Until = now.Add(HoldLease)
 	hs[c.Hold] = h
@@ -110,13 +129,12 @@ func (s *State) checkFree(name string) error {
 	return nil
 }
 
-func (s *State) install(h Hold, logs map[string]map[meta.TaskName]logmeta.State) error {
-	for _, name := range slices.Sorted(maps.Keys(h.Topologies)) {
-		if err := s.checkFree(name); err != nil {
+func (s *State) install(h Hold) error {
+	for _, t := range h.State().SortedTopologies() {
+		if err := s.checkFree(t.Name); err != nil {
 			return err
 		}
-		t := s.edit(h.Topologies[name])
-		t.Logs = logs[name]
+		t = s.edit(t)
 		for i := range t.Slots {
 			t.Slots[i] = Slot{Revision: s.Version}
 		}
@@ -160,18 +178,36 @@ func (hs Holds) AddStagedLogs(view logmeta.View) {
 	}
 }
 
+// Lapsed reports whether some hold's lease has run out.
+func (hs Holds) Lapsed(now time.Time) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(hs)), func(h Hold) bool { return now.After(h.Until) })
+}
+
+// Topologies yields those whose files must not be deleted.
+func (hs Holds) Topologies() iter.Seq[*Topology] {
+	return func(yield func(*Topology) bool) {
+		for _, h := range hs {
+			for _, t := range h.Topologies {
+				if !yield(t) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // Pinned returns the blobs that must not be deleted, though nothing may need them.
 // Those of a restore may not exist yet.
 func (hs Holds) Pinned() map[meta.Hash]BlobKind {
 	pinned := make(map[meta.Hash]BlobKind)
 	for _, h := range hs {
-		maps.Copy(pinned, (&State{Topologies: h.Topologies}).Blobs())
+		maps.Copy(pinned, h.State().Blobs())
 	}
 	return pinned
 }
 
 // Portable returns what a backup keeps of the topology: nothing that names a node
-// or a process. Its logs are empty, and only say which tasks have one.
+// or a process. Its logs are empty, and start at the checkpoint.
 func (t *Topology) Portable() *Topology {
 	p := *t
 	p.Slots = make([]Slot, len(t.Slots))
@@ -181,7 +217,9 @@ func (t *Topology) Portable() *Topology {
 	}
 	p.StopBy, p.Purge, p.Logs = time.Time{}, false, nil
 	for task := range t.Logs {
-		p.Logs = with(p.Logs, task, logmeta.State{})
+		start := logmeta.Origin()
+		start.Offset = t.Progress[task].Offset
+		p.Logs = with(p.Logs, task, logmeta.State{Start: start, Trimmed: start.Offset})
 	}
 	return &p
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/spoutlog"
 )
 
 const (
@@ -37,6 +38,7 @@ var (
 	HTTP   = Service{[]string{"h2", "http/1.1"}, fault.Control}
 	Raft   = Service{[]string{"spate-raft/1"}, fault.Control}
 	Gossip = Service{[]string{"spate-gossip/1"}, fault.Control}
+	Keeper = Service{[]string{spoutlog.ALPN}, fault.Data}
 	// Probe echoes each byte. It shows that the data plane is open.
 	Probe = Service{[]string{"spate-probe/1"}, fault.Data}
 )

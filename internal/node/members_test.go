@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/spate-stream/spate/client"
-	"github.com/spate-stream/spate/internal/agent"
 	"github.com/spate-stream/spate/internal/mesh"
 	"github.com/spate-stream/spate/internal/node"
 	"github.com/spate-stream/spate/internal/pki"
@@ -82,7 +81,7 @@ func (c *cluster) noServiceAdmits(creds *pki.Credentials, name string) {
 	defer port.Close()
 	config := creds.ClientConfig(nil)
 	config.VerifyConnection = nil // It is the node's check that is tested.
-	for _, service := range []mesh.Service{mesh.Raft, mesh.Gossip, mesh.Probe, agent.KeeperService} {
+	for _, service := range []mesh.Service{mesh.Raft, mesh.Gossip, mesh.Probe, mesh.Keeper} {
 		conn := must(port.Dial(c.ctx(), c.addr(name), service, config))(c)
 		check(c, conn.SetDeadline(time.Now().Add(patience)))
 		if _, err := conn.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), "remote error: tls") {

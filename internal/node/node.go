@@ -225,7 +225,7 @@ func (n *node) run(ctx context.Context, workerEnv []string, started func(Info)) 
 		parts.Agent, err = agent.Open(agent.Config{
 			Dir: n.dir.path, Name: n.Node.Name, Boot: own.Boot, BindHost: bindHost, AdvertiseHost: n.host(), User: n.WorkerUser,
 			Env: workerEnv, Link: n.link, Depot: parts.Depot, Log: n.log,
-			Keepers: n.port.Route(agent.KeeperService, n.creds.ServerConfig(n.members(func(pki.Identity) bool { return true }))),
+			Keepers: n.port.Route(mesh.Keeper, n.creds.ServerConfig(n.members(func(pki.Identity) bool { return true }))),
 			Probes:  n.port.Route(mesh.Probe, n.creds.ServerConfig(n.members(pki.Identity.IsNode))),
 		})
 		if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/spate-stream/spate/internal/nodeapi"
 	"github.com/spate-stream/spate/internal/pki"
 	"github.com/spate-stream/spate/internal/rpc"
+	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
 
 // inspectTimeout keeps a frozen node from holding up a status.
@@ -93,6 +94,15 @@ func (p *Peers) Dial(ctx context.Context, id catalog.NodeID, service mesh.Servic
 		}
 		return nil
 	}))
+}
+
+// DialKeeper is a spoutlog.Dialer.
+func (p *Peers) DialKeeper(ctx context.Context, to logmeta.Member) (net.Conn, error) {
+	conn, err := p.Dial(ctx, p.View.State().Nodes[to.Node].ID, mesh.Keeper)
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
 }
 
 // Target returns a node to call.

@@ -27,6 +27,9 @@ import (
 // Trimming needs some to write, and so does whatever else shares the disk.
 const maxReserve = 64 << 20
 
+// lowSpace is the least room, beyond the reserve, at which a disk is not pressed.
+const lowSpace = 256 << 20
+
 // A Store is safe for concurrent use, up to Close.
 type Store struct {
 	dir    string
@@ -129,6 +132,14 @@ func (s *Store) used(topology meta.TopologyID) int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.usage[topology]
+}
+
+// Pressed reports whether a topology has used half its limit, or space is short.
+func (s *Store) Pressed(topology meta.TopologyID) bool {
+	s.mu.Lock()
+	used, limit := s.usage[topology], s.limits[topology]
+	s.mu.Unlock()
+	return limit > 0 && used > limit/2 || s.checkSpace(lowSpace) != nil
 }
 
 func (s *Store) count(topology meta.TopologyID, bytes int64) {
