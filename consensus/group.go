@@ -105,6 +105,9 @@ func Open[S, C, R any](cfg Config[S, C, R]) (*Group[S, C, R], error) {
 	leading := make(chan bool, 1)
 	conf := raftConfig(g.id, cfg.Log)
 	conf.NotifyCh = leading
+	if fault.Strained() {
+		cfg.SnapshotEvery = 16
+	}
 	if cfg.SnapshotEvery > 0 {
 		conf.SnapshotThreshold, conf.TrailingLogs = cfg.SnapshotEvery, cfg.SnapshotEvery
 	}
