@@ -1,4 +1,3 @@
-// Package file reads files into a topology.
 package file
 
 import (

@@ -1,0 +1,248 @@
+package format
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/topology"
+)
+
+// JSONL is JSON Lines: one object a line. Integers that fit 64 bits stay exact,
+// and lists and objects may nest 100 deep.
+type JSONL struct{}
+
+// Fields implements Format.
+func (JSONL) Fields() []string { return nil }
+
+// NewParser implements Format.
+func (JSONL) NewParser(fields []string) (Parser, error) {
+	return &jsonParser{Picker: *NewPicker(fields)}, nil
+}
+
+// AppendRecord implements Writable.
+func (JSONL) AppendRecord(buf []byte, record []Member) ([]byte, error) {
+	buf = append(buf, '{')
+	for i := range record {
+		if i > 0 {
+			buf = append(buf, ',')
+		}
+		buf = append(batch.AppendJSON(buf, batch.StringValue(record[i].Name)), ':')
+		buf = batch.AppendJSON(buf, unbox(record[i].Value))
+	}
+	return append(buf, '}'), nil
+}
+
+// A jsonParser reads a record in one pass. It checks all of it, but decodes only
+// what is wanted, and a string with no escape stays where it is.
+//
+// Its methods take the index at which to read and return the next. The first
+// error moves them to the end of the text, where all of them stop.
+type jsonParser struct {
+	Picker
+	text string
+	err  error
+	// entries is a stack of the members of the nested objects that are open.
+	entries []batch.Entry
+	quoted  []byte
+}
+
+func (p *jsonParser) Parse(record string, values []topology.Value) error {
+	p.text, p.err = record, nil
+	i, c := p.peek(0)
+	if i == len(record) {
+		return ErrSkip
+	}
+	if c != '{' {
+		return errors.New("the record is not a JSON object; JSON Lines has one whole object on each line")
+	}
+	p.Start(values)
+	i, more := p.open(i, '}', 1)
+	for more {
+		var name string
+		var v batch.Value
+		name, i = p.name(i, true)
+		place := p.place(name)
+		v, i = p.value(i, place != unwanted, 1)
+		p.put(place, name, v)
+		i, more = p.next(i, '}')
+	}
+	if i, _ = p.peek(i); i < len(record) {
+		p.fail(i, "the end of the line")
+	}
+	p.Finish()
+	p.entries, p.quoted = recycle(p.entries), recycle(p.quoted)
+	return p.err
+}
+
+func (p *jsonParser) fail(i int, want string) int {
+	switch {
+	case p.err != nil:
+	case i >= len(p.text):
+		p.err = fmt.Errorf("the JSON is cut short: expected %s", want)
+	default:
+		p.err = fmt.Errorf("bad JSON at byte %d: expected %s, found %.12q", i+1, want, p.text[i:])
+	}
+	return len(p.text)
+}
+
+// peek skips white space, and returns the byte after it, or 0 at the end.
+func (p *jsonParser) peek(i int) (int, byte) {
+	for s := p.text; i < len(s); i++ {
+		if c := s[i]; c > ' ' || c != ' ' && c != '\t' && c != '\r' && c != '\n' {
+			return i, c
+		}
+	}
+	return i, 0
+}
+
+// open enters a list or an object, and reports whether it has an item.
+func (p *jsonParser) open(i int, closer byte, depth int) (int, bool) {
+	if depth > batch.MaxDepth {
+		p.err = fmt.Errorf("lists and objects nest more than %d deep", batch.MaxDepth)
+		return len(p.text), false
+	}
+	i, c := p.peek(i + 1)
+	if c == closer {
+		return i + 1, false
+	}
+	return i, true
+}
+
+// next reads what follows an item, and reports whether there is another.
+func (p *jsonParser) next(i int, closer byte) (int, bool) {
+	i, c := p.peek(i)
+	if c != ',' && c != closer {
+		return p.fail(i, "a comma or a closing bracket"), false
+	}
+	return i + 1, c == ','
+}
+
+func (p *jsonParser) name(i int, keep bool) (string, int) {
+	i, c := p.peek(i)
+	if c != '"' {
+		return "", p.fail(i, "a name in double quotes")
+	}
+	name, i := p.string(i, keep)
+	if i, c = p.peek(i); c != ':' {
+		return "", p.fail(i, "a colon")
+	}
+	return name, i + 1
+}
+
+func (p *jsonParser) value(i int, keep bool, depth int) (batch.Value, int) {
+	i, c := p.peek(i)
+	switch rest := p.text[i:]; {
+	case c == '"':
+		s, i := p.string(i, keep)
+		return batch.StringValue(s), i
+	case isDigit(c) || c == '-':
+		return p.number(i, keep)
+	case c == '{':
+		return p.object(i, keep, depth+1)
+	case c == '[':
+		return p.list(i, keep, depth+1)
+	case strings.HasPrefix(rest, "true"):
+		return batch.BoolValue(true), i + len("true")
+	case strings.HasPrefix(rest, "false"):
+		return batch.BoolValue(false), i + len("false")
+	case strings.HasPrefix(rest, "null"):
+		return batch.Value{}, i + len("null")
+	}
+	return batch.Value{}, p.fail(i, "a value")
+}
+
+func (p *jsonParser) number(i int, keep bool) (v batch.Value, next int) {
+	n, exact := scanNumber(p.text[i:])
+	if n == 0 {
+		return v, p.fail(i, "a number")
+	}
+	if !keep {
+		return v, i + n
+	}
+	if exact {
+		if v, exact = parseInteger(p.text[i : i+n]); exact {
+			return v, i + n
+		}
+	}
+	v, ok := parseFloat(p.text[i : i+n])
+	if !ok {
+		return v, p.fail(i, "a number that fits a float")
+	}
+	return v, i + n
+}
+
+func (p *jsonParser) string(i int, keep bool) (string, int) {
+	s, escaped := p.text, false
+	end := skipPlain(s, i+1)
+	for ; end+1 < len(s) && s[end] == '\\'; end = skipPlain(s, end+2) {
+		escaped = true
+	}
+	if end >= len(s) || s[end] != '"' {
+		return "", p.fail(end, "a closing quote")
+	}
+	if !escaped {
+		return s[i+1 : end], end + 1
+	}
+	mark := len(p.scratch)
+	p.quoted = append(p.quoted[:0], s[i:end+1]...)
+	unquoted, err := jsontext.AppendUnquote(p.scratch, p.quoted)
+	if err != nil {
+		return "", p.fail(i, "a string with valid escapes")
+	}
+	if p.scratch = unquoted; !keep {
+		p.scratch = unquoted[:mark]
+	}
+	return p.keep(mark), end + 1
+}
+
+// skipPlain returns the index of the first quote, backslash or control character
+// from i on. It looks at eight bytes at a time.
+func skipPlain(s string, i int) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	for ; i+8 <= len(s); i += 8 {
+		b := s[i : i+8]
+		w := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
+			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
+		if found := ((w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones) | (w - ones*' ')) &^ w & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
+	}
+	for i < len(s) && s[i] != '"' && s[i] != '\\' && s[i] >= ' ' {
+		i++
+	}
+	return i
+}
+
+func (p *jsonParser) list(i int, keep bool, depth int) (batch.Value, int) {
+	mark := len(p.scratch)
+	i, more := p.open(i, ']', depth)
+	for more {
+		var item batch.Value
+		if item, i = p.value(i, keep, depth); keep {
+			p.scratch = batch.Append(p.scratch, item)
+		}
+		i, more = p.next(i, ']')
+	}
+	return batch.Value{Kind: batch.List, Str: p.keep(mark)}, i
+}
+
+func (p *jsonParser) object(i int, keep bool, depth int) (batch.Value, int) {
+	mark := len(p.entries)
+	i, more := p.open(i, '}', depth)
+	for more {
+		var e batch.Entry
+		e.Key, i = p.name(i, keep)
+		if e.Value, i = p.value(i, keep, depth); keep {
+			p.entries = append(p.entries, e)
+		}
+		i, more = p.next(i, '}')
+	}
+	entries := p.entries[mark:]
+	p.entries = p.entries[:mark]
+	return p.mapOf(entries), i
+}
