@@ -18,9 +18,8 @@ import (
 // A Func computes one field of a result from many tuples.
 type Func struct {
 	name string
-	// kind and schema say what is stored, so that an upgrade cannot misread it.
-	kind   string
-	schema meta.Schema
+	// kind and shape say what is stored, so that an upgrade cannot misread it.
+	kind, shape string
 	// The argument is what eval returns, or else the field.
 	field string
 	eval  func(*topology.Tuple) (topology.Value, error)

@@ -69,17 +69,17 @@ func (set *Set) Mistakes(inputs ...topology.Input) (mistakes []error) {
 	return mistakes
 }
 
-// Schema describes the set's states, as a type for each path within them.
-func (set *Set) Schema() map[string]string {
-	schema, kinds := map[string]string{}, []string(nil)
+// Settings says what the set's states mean, for state.Element's Settings.
+func (set *Set) Settings() map[string]string {
+	settings, kinds := map[string]string{}, []string(nil)
 	for i, f := range set.funcs {
 		kinds = append(kinds, f.kind)
-		for path, typ := range f.schema {
-			schema[fmt.Sprintf("functions[%d] %s", i, path)] = typ
+		if f.shape != "" {
+			settings[fmt.Sprintf("function %d", i+1)] = f.shape
 		}
 	}
-	schema["functions"] = fmt.Sprintf("%s (format %d)", strings.Join(kinds, ", "), format)
-	return schema
+	settings["functions"] = fmt.Sprintf("%s (format %d)", strings.Join(kinds, ", "), format)
+	return settings
 }
 
 // Read appends each function's argument to args, for Add. Its error is a rejection.

@@ -39,6 +39,13 @@ func (s *State) isStored() bool {
 // IsZero reports whether no Set has used the state.
 func (s *State) IsZero() bool { return len(s.words) == 0 && len(s.objects) == 0 }
 
+// Reset empties the state, for use with the same Set.
+func (s *State) Reset() {
+	if clear(s.words); len(s.objects) > 0 {
+		*s = State{}
+	}
+}
+
 // AppendBinary implements encoding.BinaryAppender.
 func (s *State) AppendBinary(buf []byte) (_ []byte, err error) {
 	buf = binary.AppendUvarint(buf, uint64(len(s.words)))

@@ -1,0 +1,69 @@
+package timeline
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/topology"
+)
+
+// A Row is the encoded values of a tuple.
+type Row string
+
+// RowOf returns a tuple's row, which is part of its batch until a checkpoint copies it.
+func RowOf(in *topology.Tuple) Row { return Row((*flow.Tuple)(in).Values()) }
+
+// RowIn returns the row that a list holds.
+func RowIn(list topology.Value) Row { return Row(batch.Boxed(list).Unbox().Str) }
+
+// List returns the row as a list, without copying it.
+func (r Row) List() topology.Value {
+	return topology.Value(batch.Box(batch.Value{Kind: batch.List, Str: string(r)}))
+}
+
+// Value returns the value in a column.
+func (r Row) Value(column int) topology.Value {
+	v, _ := batch.Cut(batch.Skip(string(r), column))
+	return topology.Value(batch.Box(v))
+}
+
+// Pick appends the values in some columns, which must rise. The empty row has nulls in all.
+func (r Row) Pick(values []topology.Value, columns []int) []topology.Value {
+	rest, next := string(r), 0
+	for _, column := range columns {
+		var v batch.Value
+		v, rest = batch.Cut(batch.Skip(rest, column-next))
+		values, next = append(values, topology.Value(batch.Box(v))), column+1
+	}
+	return values
+}
+
+// Key appends what is equal for rows with equal values in some columns.
+func (r Row) Key(buf []byte, columns []int) []byte { return batch.AppendKey(buf, string(r), columns) }
+
+// Without returns the columns and names of the fields that are not among others.
+func Without(fields, others []string) (columns []int, names []string) {
+	for i, field := range fields {
+		if !slices.Contains(others, field) {
+			columns, names = append(columns, i), append(names, field)
+		}
+	}
+	return columns, names
+}
+
+// SameFields returns an error unless all inputs have the same fields, so that their rows can mix.
+func SameFields(inputs []topology.Input) error {
+	for _, in := range inputs {
+		if !slices.Equal(in.Fields, inputs[0].Fields) {
+			return fmt.Errorf("it passes tuples on, so %q and %q must have the same fields", inputs[0].Component, in.Component)
+		}
+	}
+	return nil
+}
+
+// Mistakes returns the errors that are not nil.
+func Mistakes(errs ...error) []error {
+	return slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+}

@@ -1,0 +1,151 @@
+package window
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/spate-stream/spate/state"
+	"github.com/spate-stream/spate/state/aggregate"
+	"github.com/spate-stream/spate/state/internal/timeline"
+	"github.com/spate-stream/spate/topology"
+)
+
+// Aggregate returns a bolt that emits a result for each key and window with any
+// tuples: the window's Fields, the key's, and then one for each function.
+func Aggregate(w Window, funcs ...aggregate.Func) topology.Bolt {
+	return topology.Derived(func(inputs []topology.Input) topology.Derivation {
+		set := aggregate.NewSet(funcs...)
+		p := plan{Window: w, set: set, fields: slices.Concat(w.Fields(), inputs[0].Key, set.Names())}
+		return p.derive(inputs, set.Mistakes(inputs...))
+	})
+}
+
+// A plan is what the tasks of a bolt have in common.
+type plan struct {
+	Window
+	set *aggregate.Set
+	// fields are those of a result.
+	fields []string
+	// ranked is the columns that Top emits of each row that its one function lists.
+	ranked []int
+	isTop  bool
+	// replaces means that a later tuple takes the place of an early result.
+	replaces bool
+	// viewed is the columns of a result that are not the key's, which queries show anyway.
+	viewed []int
+}
+
+func (p plan) derive(inputs []topology.Input, mistakes []error) topology.Derivation {
+	mistakes = append(p.Mistakes(), mistakes...)
+	for _, in := range inputs {
+		if in.Global != inputs[0].Global || !in.Global && len(in.Key) == 0 {
+			mistakes = append(mistakes, fmt.Errorf("it must subscribe to %q, and to any other input alike, with ByFields for a result for each key or with Global for one over everything", in.Component))
+		}
+		if p.shape == upstream && (in.Lacks(StartField) != nil || in.Lacks(EndField) != nil) {
+			mistakes = append(mistakes, fmt.Errorf("it takes its windows from %q, whose tuples have no %s and %s", in.Component, StartField, EndField))
+		}
+	}
+	d := topology.Derivation{Emits: p.fields, Mistakes: mistakes}
+	switch {
+	case len(mistakes) > 0:
+	case p.shape == running:
+		d.Bolt = bolt(p, inputs[0], (*task).running)
+	default:
+		d.Bolt = bolt(p, inputs[0], (*task).windowed)
+	}
+	return d
+}
+
+// bolt returns the bolt whose tasks' elements are filled in by bind.
+func bolt[T any](p plan, in topology.Input, bind func(*task, *state.Element[T])) topology.Bolt {
+	e := state.Element[T]{
+		EventTime:   p.clock() == state.EventTime,
+		ExpireAfter: p.expire,
+		Settings:    map[string]string{"window": p.String()},
+		Setup: func(_ *topology.Task, e *state.Element[T]) error {
+			bind(&task{plan: p}, e)
+			return nil
+		},
+	}
+	p.viewed, e.ViewFields = timeline.Without(p.fields, in.Key)
+	maps.Copy(e.Settings, p.set.Settings())
+	bind(&task{plan: p}, &e)
+	if in.Global {
+		return e.Keyless()
+	}
+	return e.Keyed()
+}
+
+// A task is a plan with room to work in.
+type task struct {
+	plan
+	args, results, row []topology.Value
+	acc                aggregate.State
+}
+
+// A sink takes results, as an Emitter does.
+type sink interface{ Emit(...topology.Value) }
+
+// viewer is the sink of a query's rows.
+type viewer struct {
+	rows    *state.Rows
+	columns []int
+}
+
+func (v viewer) Emit(row ...topology.Value) {
+	shown := make([]topology.Value, len(v.columns))
+	for i, column := range v.columns {
+		shown[i] = row[column]
+	}
+	v.rows.Add(shown...)
+}
+
+// emit gives out the results of one window.
+func (t *task) emit(out sink, key *state.Key, s span, acc *aggregate.State, final bool) (err error) {
+	t.row = t.row[:0]
+	if t.timed() {
+		t.row = append(t.row, topology.Time(s.Start.Std()), topology.Time(s.End.Std()))
+	}
+	if t.hasEarly {
+		t.row = append(t.row, topology.Bool(final))
+	}
+	if t.results, err = t.set.Results(t.results[:0], acc); err != nil {
+		return err
+	}
+	if !t.isTop {
+		t.row = append(append(t.row, key.Values()...), t.results...)
+		out.Emit(t.row...)
+		return nil
+	}
+	rank, head := 0, len(t.row)
+	for list := range t.results[0].List() {
+		rank++
+		t.row = timeline.RowIn(list).Pick(append(t.row[:head], topology.Int(rank)), t.ranked)
+		out.Emit(t.row...)
+	}
+	return nil
+}
+
+func (t *task) running(e *state.Element[aggregate.State]) {
+	e.Execute = func(_ *state.Key, acc *aggregate.State, in *topology.Tuple, _ *topology.Emitter) (err error) {
+		if t.args, err = t.set.Read(t.args[:0], in); err != nil {
+			return err
+		}
+		return t.set.Add(acc, t.args, in)
+	}
+	e.OutputEvery = t.every
+	e.Output = func(key *state.Key, acc *aggregate.State, out *topology.Emitter) error {
+		return t.emit(out, key, span{}, acc, true)
+	}
+	e.View = func(key *state.Key, acc *aggregate.State, rows *state.Rows) {
+		must(t.emit(viewer{rows, t.viewed}, key, span{}, acc, true))
+	}
+}
+
+// must panics with an error that a view has no way to return.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
