@@ -121,6 +121,26 @@ func (f Folder) Processes() ([]Process, error) {
 	return alive, nil
 }
 
+// Keep records a file, as it stands, for LoseUnsynced to go back to.
+func (f Folder) Keep(path string) error {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return err
+	}
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	kept := f.path(syncedDir, path)
+	if err := os.MkdirAll(filepath.Dir(kept), 0o700); err != nil {
+		return err
+	}
+	return f.replace(kept, file)
+}
+
 // LoseUnsynced does to the files under an absolute path what a power cut could:
 // each goes back to its state at its last Synced. One that never had any is
 // emptied if hooked says that it would have, and else is left alone. No process

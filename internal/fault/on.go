@@ -5,11 +5,8 @@ package fault
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -119,25 +116,6 @@ func Strained() bool { return self != nil && self.current().Strained }
 // Call it after each sync, and before the file is written again.
 func Synced(path string) {
 	if self != nil {
-		must(self.keep(path))
+		must(self.folder.Keep(path))
 	}
-}
-
-func (a *agent) keep(path string) error {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return err
-	}
-	file, err := os.Open(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	defer file.Close()
-	kept := a.folder.path(syncedDir, path)
-	if err := os.MkdirAll(filepath.Dir(kept), 0o700); err != nil {
-		return err
-	}
-	return a.folder.replace(kept, file)
 }

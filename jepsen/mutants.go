@@ -1,0 +1,59 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/jepsen/check"
+	"github.com/spate-stream/spate/jepsen/schedule"
+)
+
+// A mutant is Spate with one mechanism switched off, and faults on which the
+// checker that guards it must fail. It runs on a trio.
+type mutant struct {
+	off      fault.Mechanism
+	caughtBy check.Name
+	workload string
+	schedule schedule.Schedule
+}
+
+const (
+	// mutantPatience is short, since most mutants stall.
+	mutantPatience = 8 * time.Second
+	// mutantTries allows for a fault that misses its moment.
+	mutantTries = 4
+)
+
+var everyone = []string{"node-1", "node-2", "node-3"}
+
+func at(kind schedule.Kind, nodes ...string) schedule.Fault {
+	return schedule.Fault{Kind: kind, Nodes: nodes}
+}
+
+func after(millis time.Duration, f schedule.Fault) schedule.Fault {
+	f.After = millis * time.Millisecond
+	return f
+}
+
+func crash(point string) schedule.Fault {
+	return schedule.Fault{Kind: schedule.Crash, Nodes: everyone, Point: point}
+}
+
+// once lets the topology run for a moment, and then plays one episode.
+func once(holdMillis time.Duration, faults ...schedule.Fault) schedule.Schedule {
+	return schedule.Schedule{Episodes: []schedule.Episode{{Hold: 1500 * time.Millisecond}, {Faults: faults, Hold: holdMillis * time.Millisecond}}}
+}
+
+var mutants = []mutant{
+	{fault.LogSync, check.NothingLost, stateless, once(0, crash("log.accepted"), after(50, at(schedule.PowerCut, everyone...)))},
+	{fault.LogQuorum, check.NothingLost, stateless, once(0, at(schedule.DataCut, "node-1"), after(700, at(schedule.Wipe, "node-1")))},
+	{fault.LogChecksum, check.NothingInvented, stateless, once(0, at(schedule.DataCut, "node-2"), after(400, at(schedule.Kill, everyone...)),
+		schedule.Fault{Kind: schedule.Damage, Nodes: everyone[:1], Files: schedule.LogFiles, Harm: schedule.Rot})},
+	{fault.LogRepair, check.Progress, stateless, once(0, at(schedule.Wipe, "node-1"))},
+	{fault.Fencing, check.OneOwner, stateless, once(4000, at(schedule.ControlCut, "node-1"))},
+	{fault.Replay, check.NothingLost, stateless, once(0, at(schedule.KillWorker, "node-1"))},
+	{fault.Dedupe, check.LedgerBalances, stateless, once(500, crash("send.before-confirm"), crash("send.before-confirm"))},
+	{fault.Failover, check.Progress, stateless, schedule.Schedule{Lasting: []schedule.Fault{at(schedule.Kill, "node-1")}}},
+	{fault.ReadBarrier, check.Linearizable, stateless, once(4000, at(schedule.Partition, "node-3"))},
+	{fault.RaftApply, check.ReplicasAgree, stateless, schedule.Schedule{}},
+}
