@@ -116,6 +116,9 @@ func (c *Client) retry(ctx context.Context, attempt func(node string) error) err
 		began := time.Now()
 		err := attempt(nodes[at])
 		if final, ok := errors.AsType[finalError](err); ok {
+			if CodeOf(final.error) == Unknown { // The node may be cut off, so the next call starts elsewhere.
+				c.current.CompareAndSwap(at, (at+1)%int64(len(nodes)))
+			}
 			return final.error
 		}
 		if !rpc.Temporary(err) {

@@ -23,18 +23,17 @@ const MaxTop = 100_000
 
 // A Query chooses keys of a bolt's managed state. The zero Query chooses all.
 //
-// A key is given as text, one item for each of its fields. An item finds the
-// string of that text, and the number, boolean, null or RFC 3339 time that it
-// spells. In double quotes it is a JSON string, and finds only that.
+// A key is given as text, one item for each of its fields. An item stands for
+// whatever it spells: 42 finds both the number and the string.
 type Query struct {
 	// Key chooses one key, or with fewer items than it has fields, all that start so.
 	Key []string
-	// From and To bound a range, and are both in it. Either may be left out, or
-	// give only the first fields.
+	// From and To choose the keys from From up to, but not including, To. Either
+	// may be left out, or give only the first fields.
 	From, To []string
-	// Top keeps that many rows: those with the highest numbers in the field By.
+	// Top keeps that many rows: those that are greatest in the field By.
 	Top int
-	// By may be left out where the value is one number, or has only one.
+	// By is "value" unless set. Dots reach into nested objects.
 	By string
 }
 

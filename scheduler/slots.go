@@ -63,3 +63,23 @@ func (Even) Slots(nodes []Node, topologies []Topology) []Move {
 	}
 	return moves
 }
+
+// Spread returns the nodes of a topology that is to have the given number of slots,
+// with "" for each slot that must be placed anew so that no live node runs two more
+// of them than another. It keeps as many in place as it can.
+func Spread(nodes []meta.NodeName, slots int, live []meta.NodeName) []meta.NodeName {
+	spread := make([]meta.NodeName, slots)
+	share, extras := slots/len(live), slots%len(live)
+	count := make(map[meta.NodeName]int)
+	for slot, node := range nodes[:min(slots, len(nodes))] {
+		switch {
+		case !slices.Contains(live, node) || count[node] > share || count[node] == share && extras == 0:
+			continue
+		case count[node] == share:
+			extras--
+		}
+		spread[slot] = node
+		count[node]++
+	}
+	return spread
+}

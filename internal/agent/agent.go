@@ -15,22 +15,17 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/spate-stream/spate/client"
+	"golang.org/x/sync/semaphore"
+
 	"github.com/spate-stream/spate/internal/catalog"
 	"github.com/spate-stream/spate/internal/depot"
-	"github.com/spate-stream/spate/internal/fault"
-	"github.com/spate-stream/spate/internal/mesh"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/nodeapi"
 	"github.com/spate-stream/spate/internal/pki"
 	"github.com/spate-stream/spate/internal/supervisor"
 	"github.com/spate-stream/spate/internal/uplink"
 	"github.com/spate-stream/spate/spoutlog"
-	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
-
-// KeeperService is the keepers' use of a node's port.
-var KeeperService = mesh.Service{Protocols: []string{spoutlog.ALPN}, Plane: fault.Data}
 
 // Config is what an Agent is made from.
 type Config struct {
@@ -59,14 +54,16 @@ type Agent struct {
 	keeper     *spoutlog.Keeper
 	prober     prober
 	processes  atomic.Uint64
+	storing    *semaphore.Weighted
 }
 
 // Open checks the node's copies of logs. It runs no worker until Run.
 func Open(cfg Config) (*Agent, error) {
 	a := &Agent{cfg: cfg, prober: prober{deaf: make(map[catalog.NodeID]meta.NodeName), unlinked: make(map[meta.NodeName]time.Time)}}
+	a.storing = semaphore.NewWeighted(maxStoringBytes)
 	var err error
 	a.keeper, err = spoutlog.OpenKeeper(spoutlog.KeeperConfig{
-		Dir: filepath.Join(cfg.Dir, "logs"), Node: cfg.Name, Masters: logMasters{cfg.Link, nil}, Dial: a.dialKeeper, Logger: cfg.Log,
+		Dir: filepath.Join(cfg.Dir, "logs"), Node: cfg.Name, Masters: logMasters{cfg.Link, nil}, Dial: cfg.Link.DialKeeper, Logger: cfg.Log,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("open the spout logs: %w", err)
@@ -125,9 +122,7 @@ func (a *Agent) assign(state *catalog.State) {
 	var spare []meta.Hash
 	mine := state.Nodes[a.cfg.Name].ID == a.cfg.Link.Self
 	for _, t := range state.SortedTopologies() {
-		if t.State != client.Killed {
-			spare = append(spare, t.Code)
-		}
+		spare = append(spare, t.Programs()...)
 		for i, slot := range t.Slots {
 			if mine && slot.Node == a.cfg.Name {
 				wanted = append(wanted, supervisor.Spec{
@@ -166,14 +161,6 @@ func (a *Agent) serveKeeper(conn net.Conn) {
 		}
 		return err == nil && peer.Topology == id
 	})
-}
-
-func (a *Agent) dialKeeper(ctx context.Context, to logmeta.Member) (net.Conn, error) {
-	conn, err := a.cfg.Link.Dial(ctx, a.cfg.Link.View.State().Nodes[to.Node].ID, KeeperService)
-	if err != nil {
-		return nil, err
-	}
-	return conn, nil
 }
 
 // A host is the supervisor.Node.

@@ -39,6 +39,10 @@ func (a *Agent) Handle(mux *http.ServeMux) {
 		}
 		return sights, nil
 	})
+	nodeapi.Fetch.Handle(mux, func(ctx context.Context, code meta.Hash) (rpc.Empty, error) {
+		return rpc.Empty{}, a.supervisor.Fetch(ctx, code)
+	})
+	nodeapi.Pressed.Handle(mux, func(_ context.Context, id meta.TopologyID) (bool, error) { return a.keeper.Pressed(id), nil })
 	mux.HandleFunc("POST "+nodeapi.SendPath+"{topology}/{slot}", a.serveSend)
 	mux.HandleFunc("GET "+nodeapi.LogsPath+"{topology}", a.serveLogs)
 }
@@ -51,7 +55,13 @@ func (a *Agent) inspect(ctx context.Context, topology meta.TopologyID) ([]catalo
 		if topology != "" && w.Topology != topology {
 			continue
 		}
-		r := catalog.WorkerReport{Topology: w.Topology, Slot: w.Slot, Node: a.cfg.Name, PID: w.PID, Incarnation: w.Incarnation, Restarts: w.Restarts}
+		r := catalog.WorkerReport{
+			Topology: w.Topology, Slot: w.Slot, Node: a.cfg.Name, PID: w.PID, Incarnation: w.Incarnation,
+			Restarts: w.Restarts, Revision: w.Revision, Crashes: w.Crashes,
+		}
+		if w.PID != 0 {
+			r.Uptime = time.Since(w.Started)
+		}
 		if w.Report != nil {
 			r.Report = *w.Report
 		}

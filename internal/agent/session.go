@@ -48,11 +48,16 @@ func (s *session) Register(ctx context.Context, r workerapi.Registration) (worke
 	}
 	fault.Point("register.after-commit")
 	s.incarnation.Store(uint64(result.Incarnation))
+	return s.start()
+}
+
+// start follows a command, so the view is at least as new as that.
+func (s *session) start() (workerapi.Start, error) {
 	t, err := s.topology()
 	if err != nil {
 		return workerapi.Start{}, err
 	}
-	return workerapi.Start{Incarnation: result.Incarnation, Slots: t.Placement, Progress: t.Progress, Plan: t.Plan()}, nil
+	return workerapi.Start{Incarnation: s.owner().Incarnation, Slots: t.Placement, Progress: t.Progress, Plan: t.Plan()}, nil
 }
 
 func (s *session) Certify(ctx context.Context, request []byte) (workerapi.Certificate, error) {

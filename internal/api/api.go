@@ -52,12 +52,14 @@ type server struct {
 	Config
 	// sending bounds the bytes of the records that are being passed on.
 	sending *semaphore.Weighted
-	turn    atomic.Uint64
+	// querying bounds the queries that run at once; more wait their turn.
+	querying *semaphore.Weighted
+	turn     atomic.Uint64
 }
 
 // New returns the handler of a node's port, for clients and other nodes.
 func New(cfg Config) http.Handler {
-	s := &server{Config: cfg, sending: semaphore.NewWeighted(maxSendingBytes)}
+	s := &server{Config: cfg, sending: semaphore.NewWeighted(maxSendingBytes), querying: semaphore.NewWeighted(maxQueries)}
 	mux := http.NewServeMux()
 	route := func(pattern string, scope client.Scope, serve handler) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -74,27 +76,23 @@ func New(cfg Config) http.Handler {
 		})
 	}
 	const read, admin = client.ScopeRead, client.ScopeAdmin
-	route("GET /v1/status", read, answer(s.status))
-	route("GET /v1/replica", read, answer(s.replica))
 	route("GET /v1/topologies", read, answer(s.list))
 	route("GET /v1/topologies/{name}", read, answer(s.topology))
 	route("GET /v1/topologies/{name}/wait", read, answer(s.wait))
 	route("GET /v1/topologies/{name}/logs", read, s.logs)
 	route("GET /v1/topologies/{name}/dead-letters", read, s.deadLetters)
+	route("GET /v1/topologies/{name}/state/{bolt}", read, s.query)
 	route("POST /v1/topologies/{name}/spouts/{spout}", client.ScopeSend, answer(s.send))
 	route("PUT /v1/code/{hash}", admin, answer(s.upload))
 	route("POST /v1/code/{hash}/keep", admin, answer(s.keep))
 	route("POST /v1/topologies", admin, change(s.submit))
 	route("POST /v1/topologies/{name}/activate", admin, change(s.activate))
 	route("POST /v1/topologies/{name}/deactivate", admin, change(s.deactivate))
+	route("POST /v1/topologies/{name}/rebalance", admin, change(s.rebalance))
+	route("POST /v1/topologies/{name}/rollback", admin, change(s.rollback))
 	route("POST /v1/topologies/{name}/kill", admin, change(s.kill))
 	route("POST /v1/topologies/{name}/dead-letters/redrive", admin, change(s.redrive))
-	route("GET /v1/tokens", admin, answer(s.tokens))
-	route("POST /v1/tokens", admin, change(s.grant))
-	route("DELETE /v1/tokens/{name}", admin, change(s.revoke))
-	route("POST /v1/nodes/{name}/drain", admin, change(s.drain))
-	route("POST /v1/nodes/{name}/undrain", admin, change(s.undrain))
-	route("DELETE /v1/nodes/{name}", admin, change(s.remove))
+	s.clusterRoutes(route)
 	route("/", "", func(_ http.ResponseWriter, r *http.Request) error {
 		return rpc.Errorf(rpc.NotFound, "the API has no %.10s %.200q", r.Method, r.URL.Path)
 	})
@@ -184,17 +182,25 @@ func change[Body, Reply any](serve func(context.Context, order, Body) (Reply, er
 		if err := dec.Decode(&body); err != nil && !errors.Is(err, io.EOF) {
 			return reply, rpc.BodyError(err)
 		}
-		id := r.Header.Get(client.RequestIDHeader)
-		if len(id) > maxRequestID {
-			return reply, rpc.Errorf(rpc.Invalid, "the %s is longer than %d bytes", client.RequestIDHeader, maxRequestID)
+		id, err := requestID(r)
+		if err != nil {
+			return reply, err
 		}
-		if id == "" {
-			id = rand.Text() // This node may have to repeat the command too.
-		}
-		// With the path in it, an id that is used again for something else is another id.
-		id = string(meta.HashOf([]byte(r.Method + " " + r.URL.Path + " " + id))[:24])
 		return serve(r.Context(), order{id, r.PathValue("name")}, body)
 	})
+}
+
+// requestID returns the id by which the masters recognise a repeat of the request.
+func requestID(r *http.Request) (string, error) {
+	id := r.Header.Get(client.RequestIDHeader)
+	if len(id) > maxRequestID {
+		return "", rpc.Errorf(rpc.Invalid, "the %s is longer than %d bytes", client.RequestIDHeader, maxRequestID)
+	}
+	if id == "" {
+		id = rand.Text() // This node may have to repeat the command too.
+	}
+	// With the path in it, an id that is used again for something else is another id.
+	return string(meta.HashOf([]byte(r.Method + " " + r.URL.Path + " " + id))[:24]), nil
 }
 
 // read returns a state that holds every change which finished before the call.

@@ -41,8 +41,12 @@ func (s *server) deadLetters(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	files := t.Letters
+	if r.FormValue("late") == "true" {
+		files = t.Late
+	}
 	out := jsonLines(w)
-	for i, file := range t.Letters {
+	for i, file := range files {
 		letters, err := s.Depot.Letters(r.Context(), file)
 		if err != nil && i == 0 {
 			return err

@@ -39,6 +39,16 @@ func (s *server) submit(ctx context.Context, o order, submission client.Submissi
 	return result.Outcome, err
 }
 
+func (s *server) rebalance(ctx context.Context, o order, r client.Rebalance) (client.Outcome, error) {
+	result, err := s.Link.Adopt(uplink.Call(ctx, s.Link, nodeapi.Rebalance, nodeapi.Rebalancing{ID: o.id, Name: o.name, Rebalance: r}))
+	return result.Outcome, err
+}
+
+func (s *server) rollback(ctx context.Context, o order, _ rpc.Empty) (client.Outcome, error) {
+	result, err := s.Link.Propose(ctx, catalog.Command{ID: o.id, Rollback: &catalog.Rollback{Name: o.name}})
+	return result.Outcome, err
+}
+
 func (s *server) list(r *http.Request) ([]client.Topology, error) {
 	state, err := s.read(r.Context())
 	list := []client.Topology{}

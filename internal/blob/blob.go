@@ -106,13 +106,9 @@ func (s *Store) commit(tmp *os.File, hash meta.Hash) error {
 
 // Get checks the whole blob, and then returns it for reading and closing.
 func (s *Store) Get(hash meta.Hash) (*os.File, error) {
-	path, err := s.path(hash)
+	file, err := s.Unchecked(hash)
 	if err != nil {
 		return nil, err
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, describe(hash, err)
 	}
 	got, _, err := digest(file)
 	if err == nil && got != hash {
@@ -123,6 +119,19 @@ func (s *Store) Get(hash meta.Hash) (*os.File, error) {
 	}
 	if err != nil {
 		file.Close()
+		return nil, describe(hash, err)
+	}
+	return file, nil
+}
+
+// Unchecked opens a blob for a caller who knows that it is sound.
+func (s *Store) Unchecked(hash meta.Hash) (*os.File, error) {
+	path, err := s.path(hash)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
 		return nil, describe(hash, err)
 	}
 	return file, nil
@@ -201,8 +210,11 @@ func (s *Store) Remove(hash meta.Hash) error {
 
 var validHash = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
+// ValidHash reports whether hash could name a blob.
+func ValidHash(hash meta.Hash) bool { return validHash.MatchString(string(hash)) }
+
 func (s *Store) path(hash meta.Hash) (string, error) {
-	if !validHash.MatchString(string(hash)) {
+	if !ValidHash(hash) {
 		return "", fmt.Errorf("%w: %.80q is not a SHA-256 in lower-case hex", ErrNotFound, hash)
 	}
 	return filepath.Join(s.blobs, string(hash)), nil

@@ -35,18 +35,25 @@ type Command struct {
 	Remove  *Remove  `json:"remove,omitempty"`
 	Expel   *Expel   `json:"expel,omitempty"`
 
+	Transfer *Transfer `json:"transfer,omitempty"`
+
 	Grant  *Token  `json:"grant,omitempty"`
 	Revoke *Revoke `json:"revoke,omitempty"`
 
-	Submit   *Submit   `json:"submit,omitempty"`
-	Activate *Activate `json:"activate,omitempty"`
-	Kill     *Kill     `json:"kill,omitempty"`
-	Stop     *Stop     `json:"stop,omitempty"`
-	Redrive  *Redrive  `json:"redrive,omitempty"`
-	Merge    *Merge    `json:"merge,omitempty"`
+	Submit    *Submit    `json:"submit,omitempty"`
+	Rebalance *Rebalance `json:"rebalance,omitempty"`
+	Pause     *Pause     `json:"pause,omitempty"`
+	Rollback  *Rollback  `json:"rollback,omitempty"`
+	Verdict   *Verdict   `json:"verdict,omitempty"`
+	Activate  *Activate  `json:"activate,omitempty"`
+	Kill      *Kill      `json:"kill,omitempty"`
+	Stop      *Stop      `json:"stop,omitempty"`
+	Redrive   *Redrive   `json:"redrive,omitempty"`
+	Merge     *Merge     `json:"merge,omitempty"`
 
 	Register  *Register  `json:"register,omitempty"`
 	Release   *Release   `json:"release,omitempty"`
+	Rewind    *Rewind    `json:"rewind,omitempty"`
 	Commit    *Commit    `json:"commit,omitempty"`
 	ChangeLog *ChangeLog `json:"change_log,omitempty"`
 }
@@ -138,12 +145,26 @@ func (s *State) apply(c Command) (Result, error) {
 	case c.Expel != nil:
 		s.expel(c.Expel.Node)
 		return Result{}, nil
+	case c.Transfer != nil:
+		var err error
+		s.Holds, err = s.Holds.After(*c.Transfer, s, c.Time)
+		return Result{}, err
 	case c.Grant != nil:
 		return Result{}, s.grant(*c.Grant, c.Time)
 	case c.Revoke != nil:
 		return Result{}, s.revoke(c.Revoke.Token)
 	case c.Submit != nil:
 		return s.submit(*c.Submit, c.Time)
+	case c.Rebalance != nil:
+		return s.rebalance(*c.Rebalance)
+	case c.Pause != nil:
+		s.pause(*c.Pause)
+		return Result{}, nil
+	case c.Rollback != nil:
+		return s.rollback(*c.Rollback, c.Time)
+	case c.Verdict != nil:
+		s.verdict(*c.Verdict, c.Time)
+		return Result{}, nil
 	case c.Activate != nil:
 		return s.activate(*c.Activate)
 	case c.Kill != nil:
@@ -160,6 +181,8 @@ func (s *State) apply(c Command) (Result, error) {
 	case c.Release != nil:
 		s.release(*c.Release)
 		return Result{}, nil
+	case c.Rewind != nil:
+		return Result{}, s.rewind(*c.Rewind)
 	case c.Commit != nil:
 		return Result{}, s.commit(*c.Commit)
 	case c.ChangeLog != nil:

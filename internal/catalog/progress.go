@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/meta"
@@ -22,7 +23,12 @@ type WorkerReport struct {
 	Incarnation meta.Generation `json:"incarnation,omitempty"`
 	Restarts    int             `json:"restarts,omitempty"`
 	LastExit    string          `json:"last_exit,omitempty"`
-	Report      meta.Report     `json:"report"`
+	// Revision is that of the placement which the report is of, and Crashes counts
+	// the processes that have crashed in a row since it was made.
+	Revision uint64        `json:"revision,omitempty"`
+	Crashes  int           `json:"crashes,omitempty"`
+	Uptime   time.Duration `json:"uptime,omitempty"`
+	Report   meta.Report   `json:"report"`
 	// Fresh means that the process gave Report when it was asked, and not before.
 	Fresh bool `json:"fresh,omitempty"`
 }
@@ -86,6 +92,22 @@ func (s Sighting) unsettled(task meta.TaskName, goal meta.Offset) []string {
 	return nil
 }
 
+// unpublished lists the tasks whose committed state holds output.
+func (s Sighting) unpublished() (pending []string) {
+	for task, p := range s.Progress {
+		if p.Unpublished {
+			pending = append(pending, fmt.Sprintf("%s has output to publish", task))
+		}
+	}
+	slices.Sort(pending)
+	return pending
+}
+
+func (s Sighting) ready(slot int) bool {
+	w := s.workers[slot]
+	return w.Fresh && w.Incarnation == s.Slots[slot].Owner.Incarnation && len(w.Report.Unlinked) == 0
+}
+
 // explain bounds a list of what is pending, and adds the errors that may be why.
 func (s Sighting) explain(pending []string) []string {
 	if len(pending) == 0 {
@@ -112,7 +134,8 @@ func (s Sighting) explain(pending []string) []string {
 }
 
 // Draining lists what keeps an inactive topology from being drained: each spout
-// task must have finished or paused, and have committed all that it accepted.
+// task must have finished or paused, and have committed all that it accepted, and
+// held output must be published.
 func (s Sighting) Draining() []string {
 	var pending []string
 	for _, task := range s.Graph.Tasks() {
@@ -128,7 +151,7 @@ func (s Sighting) Draining() []string {
 			pending = append(pending, s.unsettled(task.Name(), r.Accepted)...)
 		}
 	}
-	return s.explain(pending)
+	return s.explain(append(pending, s.unpublished()...))
 }
 
 // crashLoop is how many restarts show that waiting for a worker is in vain.
@@ -187,6 +210,9 @@ func (s Sighting) Awaiting(goal Goal) []string {
 	if len(pending) == 0 {
 		pending = unfinishedBolts
 	}
+	if len(pending) == 0 {
+		pending = s.unpublished()
+	}
 	return s.explain(pending)
 }
 
@@ -208,6 +234,7 @@ func (s Sighting) Ledger() client.Ledger {
 			settled += uint64(p.Offset)
 			l.Accepted += s.accepted(task)
 		}
+		l.Late += p.Late
 	}
 	for task, r := range s.tasks {
 		if _, committed := s.Progress[task]; r.Spout != nil && !committed {
@@ -236,7 +263,7 @@ func (s Sighting) Status(keepers logmeta.Cluster) client.TopologyStatus {
 		w := s.workers[i]
 		status.Workers = append(status.Workers, client.Worker{
 			Slot: i, Node: string(slot.Node), PID: w.PID, Incarnation: uint64(w.Incarnation),
-			Ready:    w.Fresh && w.Incarnation == slot.Owner.Incarnation && len(w.Report.Unlinked) == 0,
+			Ready:    s.ready(i),
 			Restarts: w.Restarts, LastExit: w.LastExit,
 		})
 	}

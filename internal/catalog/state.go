@@ -33,6 +33,7 @@ type State struct {
 	Removed    map[NodeID]meta.NodeName `json:"removed,omitempty"`
 	Tokens     map[string]Token         `json:"tokens,omitempty"`
 	Topologies map[string]*Topology     `json:"topologies,omitempty"`
+	Holds      Holds                    `json:"holds,omitempty"`
 	// Requests holds the results of the latest commands that had an id.
 	Requests []Request `json:"requests,omitempty"`
 }
@@ -96,10 +97,18 @@ type Topology struct {
 	State client.State    `json:"state"`
 	Deployment
 	Submitted time.Time `json:"submitted"`
+	// Deployed is the version at which the Deployment last changed.
+	Deployed uint64 `json:"deployed"`
+	// Upgrade is nil unless there has been one since the topology was last started.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
 	// Slots is empty once the topology is killed.
 	Slots       []Slot          `json:"slots,omitempty"`
 	Generation  meta.Generation `json:"generation"`
 	PlanVersion uint64          `json:"plan_version"`
+	// Run is as in meta.Plan.
+	Run meta.Generation `json:"run,omitempty"`
+	// PausedUntil is set while the spouts pause for the workers to be replaced.
+	PausedUntil time.Time `json:"paused_until,omitzero"`
 
 	// While it is being killed, StopBy ends the drain, and Purge says what follows.
 	StopBy time.Time `json:"stop_by,omitzero"`
@@ -113,11 +122,17 @@ type Topology struct {
 	Logs     map[meta.TaskName]logmeta.State `json:"logs,omitempty"`
 	Letters  []meta.LetterFile               `json:"letters,omitempty"`
 	Redrive  []meta.LetterFile               `json:"redrive,omitempty"`
+	// Late holds the latest of the late records, up to the disk limit.
+	Late []meta.LetterFile `json:"late,omitempty"`
 	// LastRedrive is the highest Seq that a file has had.
 	LastRedrive uint64 `json:"last_redrive,omitempty"`
+	// Checkpoint rises with each commit of an Exact graph, and whenever the commits
+	// that are under way become void. AsOf is the At of the commit in force.
+	Checkpoint uint64    `json:"checkpoint,omitempty"`
+	AsOf       time.Time `json:"as_of,omitzero"`
 }
 
-// A Deployment is what a submit fixes.
+// A Deployment is what the workers run. To change it, they are replaced.
 type Deployment struct {
 	Code  meta.Hash  `json:"code"`
 	Args  []string   `json:"args,omitempty"`
@@ -125,6 +140,10 @@ type Deployment struct {
 	Graph meta.Graph `json:"graph"`
 	// Placement puts the task with id n in the slot Placement[n-1].
 	Placement []meta.Slot `json:"placement,omitempty"`
+	// Chosen means that the user chose the number of slots.
+	Chosen bool `json:"chosen,omitempty"`
+	// Declared holds the program's own parallelism for the bolts that were rebalanced.
+	Declared map[string]int `json:"declared,omitempty"`
 }
 
 // A Spout is the shape that a spout's stored data depends on.
@@ -215,14 +234,18 @@ const (
 	LetterBlob
 )
 
-// Blobs returns every blob that the state refers to.
+// Blobs returns every blob that the state refers to, but for files of managed state.
 func (s *State) Blobs() map[meta.Hash]BlobKind {
 	blobs := make(map[meta.Hash]BlobKind)
 	for _, t := range s.Topologies {
-		if t.State != client.Killed {
-			blobs[t.Code] = CodeBlob
+		for _, code := range t.Programs() {
+			blobs[code] = CodeBlob
 		}
-		for _, file := range slices.Concat(t.Letters, t.Redrive) {
+		letters := slices.Concat(t.Letters, t.Redrive, t.Late)
+		if p := t.rollbackPoint(); p != nil {
+			letters = slices.Concat(letters, p.Letters, p.Redrive, p.Late)
+		}
+		for _, file := range letters {
 			blobs[file.Hash] = LetterBlob
 		}
 	}
@@ -246,24 +269,57 @@ func (s *State) LogView() logmeta.View {
 	for _, t := range s.Topologies {
 		view.Topologies[t.ID] = logmeta.Topology{DiskLimit: t.Graph.DiskLimit, Stopped: t.State == client.Killed, Logs: t.Logs}
 	}
+	s.Holds.AddStagedLogs(view)
 	return view
 }
 
 // Summary returns the topology as the API lists it.
 func (t *Topology) Summary() client.Topology {
-	return client.Topology{
+	summary := client.Topology{
 		Name: t.Name, ID: string(t.ID), State: t.State, Generation: uint64(t.Generation),
 		Slots: len(t.Slots), Code: string(t.Code), Submitted: t.Submitted,
 	}
+	if t.Upgrade != nil {
+		summary.Upgrade = t.Upgrade.Upgrade
+	}
+	return summary
+}
+
+// Running reports whether the topology was submitted and has not been killed since.
+func (t *Topology) Running() bool {
+	return t != nil && (t.State == client.Active || t.State == client.Inactive)
+}
+
+// Programs returns the code that the topology runs, or may be rolled back to.
+func (t *Topology) Programs() []meta.Hash {
+	if t.State == client.Killed {
+		return nil
+	}
+	if p := t.rollbackPoint(); p != nil {
+		return []meta.Hash{t.Code, p.Code}
+	}
+	return []meta.Hash{t.Code}
 }
 
 // Plan returns what the topology's workers follow.
 func (t *Topology) Plan() meta.Plan {
-	plan := meta.Plan{Version: t.PlanVersion, Generation: t.Generation, Active: t.State == client.Active, Redrive: t.Redrive}
+	plan := meta.Plan{
+		Version: t.PlanVersion, Generation: t.Generation, Run: t.Run,
+		Active: t.State == client.Active && t.PausedUntil.IsZero(), Redrive: t.Redrive,
+	}
 	for _, slot := range t.Slots {
 		plan.Peers = append(plan.Peers, slot.Owner)
 	}
 	return plan
+}
+
+// Nodes returns each slot's node, or "" for one that is not placed.
+func (t *Topology) Nodes() []meta.NodeName {
+	nodes := make([]meta.NodeName, len(t.Slots))
+	for i, slot := range t.Slots {
+		nodes[i] = slot.Node
+	}
+	return nodes
 }
 
 // Tasks maps each task of the graph to its slot.
@@ -273,14 +329,6 @@ func (t *Topology) Tasks() map[meta.TaskName]meta.Slot {
 		slots[task.Name()] = t.Placement[task.ID-1]
 	}
 	return slots
-}
-
-// LetterBytes returns the size of the dead letters that are not being redriven.
-func (t *Topology) LetterBytes() (size int64) {
-	for _, file := range t.Letters {
-		size += file.Size
-	}
-	return size
 }
 
 // with returns a copy of m in which key has the value.

@@ -1,9 +1,6 @@
 package catalog
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
@@ -60,7 +57,35 @@ func (s *State) register(c Register) (Result, error) {
 	t.Generation++
 	t.PlanVersion++
 	t.Slots[c.Slot] = Slot{Node: slot.Node, Revision: slot.Revision, Process: c.Process, Owner: meta.Peer{Incarnation: t.Generation, Addr: c.Addr}}
+	if t.Graph.Exact() {
+		t.beginRun()
+	}
 	return Result{Incarnation: t.Generation}, nil
+}
+
+// Rewind gives up a run of an Exact graph, unless it is over already.
+type Rewind struct {
+	Owner Owner           `json:"owner"`
+	Run   meta.Generation `json:"run"`
+}
+
+func (s *State) rewind(c Rewind) error {
+	t, err := s.Owned(c.Owner)
+	if err != nil || t.Run == 0 || t.Run != c.Run {
+		return err
+	}
+	t = s.edit(t)
+	t.Generation++
+	t.PlanVersion++
+	t.beginRun()
+	return nil
+}
+
+// beginRun takes a topology that is being edited, and whose generation has risen.
+func (t *Topology) beginRun() {
+	t.Run = t.Generation
+	t.Checkpoint++
+	t.noteCommitted(false)
 }
 
 // Release records that an owner's process has ended.
@@ -74,39 +99,6 @@ func (s *State) release(c Release) {
 		t.Slots[c.Owner.Slot].Owner = meta.Peer{}
 		t.PlanVersion++
 	}
-}
-
-// Commit is a worker's part of a checkpoint.
-type Commit struct {
-	Owner Owner `json:"owner"`
-	meta.Commit
-}
-
-func (s *State) commit(c Commit) error {
-	t, err := s.Owned(c.Owner)
-	if err != nil || c.Seq <= t.Slots[c.Owner.Slot].Seq {
-		return err
-	}
-	t = s.edit(t)
-	t.Slots[c.Owner.Slot].Seq = c.Seq
-	tasks, progress, logs := t.Tasks(), make(map[meta.TaskName]meta.Progress), maps.Clone(t.Logs)
-	maps.Copy(progress, t.Progress)
-	for task, p := range c.Tasks {
-		if slot, ok := tasks[task]; !ok || slot != c.Owner.Slot {
-			return rpc.Errorf(rpc.Invalid, "worker %d committed a task that it does not run", c.Owner.Slot)
-		}
-		progress[task] = p
-		if log, ok := logs[task]; ok {
-			logs[task] = log.Trim(p.Offset)
-		}
-	}
-	t.Progress, t.Logs = progress, logs
-	t.Letters = append(slices.Clip(t.Letters), c.Letters...)
-	if len(t.Redrive) > 0 && t.Redrive[0].Seq <= c.Redriven {
-		t.Redrive = slices.DeleteFunc(slices.Clone(t.Redrive), func(file meta.LetterFile) bool { return file.Seq <= c.Redriven })
-		t.PlanVersion++
-	}
-	return nil
 }
 
 // ChangeLog changes a log's metadata, for the worker that runs its spout task or,

@@ -81,8 +81,8 @@ failure and 2 for wrong usage.`,
 	}
 	cobra.EnableCommandSorting = false
 	section("Develop", a.demo(), a.run(), a.check(), a.dev())
-	section("Deploy", a.submit(), a.wait(), a.activate(), a.deactivate(), a.kill(), a.send())
-	section("Inspect", a.list(), a.status(), a.logs(), a.deadLetters())
+	section("Deploy", a.submit(), a.wait(), a.rebalance(), a.rollback(), a.activate(), a.deactivate(), a.kill(), a.send())
+	section("Inspect", a.list(), a.status(), a.query(), a.logs(), a.deadLetters())
 	section("Operate", a.node(), a.cluster())
 	return root
 }

@@ -26,8 +26,12 @@ func bullets(items []string) string {
 }
 
 func describeLedger(l client.Ledger) string {
-	return fmt.Sprintf("%s accepted, %s completed, %s in flight, %s dead-lettered",
+	text := fmt.Sprintf("%s accepted, %s completed, %s in flight, %s dead-lettered",
 		number(l.Accepted), number(l.Completed), number(l.InFlight), number(l.DeadLettered))
+	if l.Late > 0 {
+		text += "; " + number(l.Late) + " late"
+	}
+	return text
 }
 
 func (a *app) wait() *cobra.Command {
@@ -108,12 +112,12 @@ func (a *app) kill() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "kill NAME",
 		Short: "Drain a topology and stop its workers",
-		Long: `Drain a topology and stop its workers. Its progress, logs and dead letters are
+		Long: `Drain a topology and stop its workers. Its state, logs and dead letters are
 kept, and the next submit under its name goes on from them, unless --purge is given.`,
 		Example: "  spate kill orders\n  spate kill orders --purge --yes",
 		Args:    positional("NAME"),
 	}
-	cmd.Flags().BoolVar(&purge, "purge", false, "also delete its progress, logs and dead letters, after asking")
+	cmd.Flags().BoolVar(&purge, "purge", false, "also delete its state, logs and dead letters, after asking")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	timeout := timeoutFlag(cmd, client.DefaultDrainTimeout, "how long to wait for the drain")
 	cmd.RunE = a.changing(func(ctx context.Context, c *client.Client, args []string) error {
@@ -136,7 +140,7 @@ kept, and the next submit under its name goes on from them, unless --purge is gi
 
 func (a *app) purge(ctx context.Context, c *client.Client, name string, timeout time.Duration, yes bool) error {
 	if !yes {
-		if err := a.confirm(ctx, "Delete the progress, logs and dead letters of "+name+" for good?"); err != nil {
+		if err := a.confirm(ctx, "Delete the state, logs and dead letters of "+name+" for good?"); err != nil {
 			return err
 		}
 	}

@@ -119,16 +119,19 @@ func (a *app) deadLetters() *cobra.Command {
 		Use:   "dead-letters NAME",
 		Short: "List the tuples that a topology set aside, or redrive them",
 		Long: `List the tuples that a topology set aside, oldest first. With --redrive, give each
-once more to the bolt in which it failed; "spate wait" returns when that is done.`,
+once more to the bolt in which it failed; "spate wait" returns when that is done.
+Records that came too late for their windows are kept apart, and never redriven.`,
 		Example: "  spate dead-letters orders\n  spate dead-letters orders --json | jq .tuple\n  spate dead-letters orders --redrive",
 		Args:    positional("NAME"),
 	}
 	asJSON := cmd.Flags().Bool("json", false, "print one JSON object a line")
 	redrive := cmd.Flags().Bool("redrive", false, "process them again")
+	late := cmd.Flags().Bool("late", false, "list the late records instead")
+	cmd.MarkFlagsMutuallyExclusive("late", "redrive")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if !*redrive {
 			return a.reading(func(ctx context.Context, c *client.Client, args []string) error {
-				return a.listLetters(ctx, c, args[0], *asJSON)
+				return a.listLetters(ctx, c, args[0], *late, *asJSON)
 			})(cmd, args)
 		}
 		return a.changing(func(ctx context.Context, c *client.Client, args []string) error {
@@ -146,11 +149,14 @@ once more to the bolt in which it failed; "spate wait" returns when that is done
 	return cmd
 }
 
-func (a *app) listLetters(ctx context.Context, c *client.Client, name string, asJSON bool) error {
-	const page = 1000 // rows that are held, to line them up
+func (a *app) listLetters(ctx context.Context, c *client.Client, name string, late, asJSON bool) error {
+	letters, noun := c.DeadLetters, "dead letters"
+	if late {
+		letters, noun = c.LateRecords, "late records"
+	}
 	var rows table
 	listed := 0
-	for letter, err := range c.DeadLetters(ctx, name) {
+	for letter, err := range letters(ctx, name) {
 		if err != nil {
 			return err
 		}
@@ -165,12 +171,12 @@ func (a *app) listLetters(ctx context.Context, c *client.Client, name string, as
 			defer rows.Flush()
 		}
 		rows.row(letter.Time.Local().Format(time.DateTime), letter.Component, number(letter.Attempts), clip(letter.Error, 100), clip(string(letter.Tuple), 200))
-		if listed%page == 0 {
+		if listed%pageRows == 0 {
 			rows.Flush()
 		}
 	}
 	if listed == 0 && !asJSON {
-		a.say("%s has no dead letters", name)
+		a.say("%s has no %s", name, noun)
 	}
 	return nil
 }

@@ -173,7 +173,11 @@ func problemsOf(t client.TopologyStatus, copies int) (problems []string) {
 }
 
 func (a *app) printTopology(t client.TopologyStatus, copies int) error {
-	a.print("\ntopology %s: %s, generation %d, code %.12s\nledger: %s\n", t.Name, t.State, t.Generation, t.Code, describeLedger(t.Ledger))
+	a.print("\ntopology %s: %s, generation %d, code %.12s", t.Name, t.State, t.Generation, t.Code)
+	if upgrade := describeUpgrade(t.Upgrade); upgrade != "" {
+		a.print("last upgrade: %s", oneLine(upgrade))
+	}
+	a.print("ledger: %s\n", describeLedger(t.Ledger))
 	rows := newTable(a.stdout, "WORKER", "NODE", "PID", "READY", "RESTARTS", "LAST EXIT")
 	for _, w := range t.Workers {
 		rows.row(number(w.Slot), w.Node, pidText(w.PID), fmt.Sprint(w.Ready), number(w.Restarts), exitReason(w))

@@ -23,8 +23,12 @@ func (a *app) submit() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "submit TARGET [-- ARGS]",
 		Short: "Deploy a topology, or upgrade the one of that name",
-		Long: `Deploy a topology, or upgrade the one of that name. Once the masters have it, the
-command succeeds; it then watches the workers start, and warns if they do not.
+		Long: `Deploy a topology. Once the masters have it, the command succeeds; it then watches
+the workers start, and warns if they do not.
+
+Under the name of a running topology this is an upgrade, which keeps state, logs and
+positions. One that would orphan any of them is refused before anything stops. One
+that fails to start is rolled back, and the command fails.
 
 ` + targetHelp,
 		Example: `  spate submit ./examples/wordcount -- --input book.txt --output counts.tsv
@@ -33,6 +37,7 @@ command succeeds; it then watches the workers start, and warns if they do not.
 	}
 	cmd.Flags().StringVar(&s.Name, "name", "", "the topology's `name` (default: the one that the program gives)")
 	cmd.Flags().IntVar(&s.Workers, "workers", 0, "the `number` of worker processes (default: the program's, or one for each worker node)")
+	cmd.Flags().StringSliceVar(&s.Drop, "drop", nil, "a `component` whose state or unprocessed records may go if they no longer fit")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if cmd.Flags().Changed("workers") && (s.Workers < 1 || s.Workers > meta.MaxTasks) {
 			return fmt.Errorf("--workers must be from 1 to %d", meta.MaxTasks)
@@ -49,14 +54,17 @@ command succeeds; it then watches the workers start, and warns if they do not.
 			return err
 		}
 		t := outcome.Topology
-		if outcome.Changed {
+		switch {
+		case t.Upgrade.State == client.OnTrial:
+			if err := a.awaitUpgrade(ctx, c, t); err != nil {
+				return err
+			}
+		case outcome.Changed:
 			a.print("submitted %s: %s, code %.12s", t.Name, count(t.Slots, "worker"), t.Code)
-		} else {
+		default:
 			a.print("%s is unchanged: it already runs this code with these arguments", t.Name)
 		}
-		if problem := watchStart(ctx, c, t.Name); problem != "" {
-			a.say("warning: %s\nSee: spate status %s, and spate logs %s", problem, t.Name, t.Name)
-		}
+		a.warnUnlessStarted(ctx, c, t.Name)
 		return nil
 	})
 	return hintAtDash(cmd)
@@ -113,6 +121,12 @@ func workerPlatform(nodes []client.Node) (string, error) {
 		return platforms[0], nil
 	}
 	return "", fmt.Errorf("the worker nodes run %s, and a program is built for one platform; remove the nodes of all but one", strings.Join(platforms, " and "))
+}
+
+func (a *app) warnUnlessStarted(ctx context.Context, c *client.Client, name string) {
+	if problem := watchStart(ctx, c, name); problem != "" {
+		a.say("warning: %s\nSee: spate status %s, and spate logs %[2]s", problem, name)
+	}
 }
 
 // watchStart returns "" once every worker is ready, or else what is wrong.

@@ -60,6 +60,9 @@ func clip(text string, limit int) string {
 	return text
 }
 
+// pageRows is how many rows of a long table are held, to line them up.
+const pageRows = 1000
+
 // A table lines up its rows when it is flushed.
 type table struct{ *tabwriter.Writer }
 

@@ -1,5 +1,6 @@
-// Package depot keeps the cluster's blobs: code and dead letters. Each is on a
-// majority of the masters before Raft refers to it, and on all of them soon after.
+// Package depot keeps the cluster's blobs: code, dead letters and the files of
+// managed state. Each is on a majority of the masters before Raft refers to it, and
+// on all of them soon after.
 package depot
 
 import (
@@ -10,8 +11,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,7 +25,11 @@ import (
 	"github.com/spate-stream/spate/internal/uplink"
 )
 
-const maxBlobBytes = client.MaxCodeBytes
+const (
+	maxBlobBytes = client.MaxCodeBytes
+	// straggleFor is how long the other masters get once a majority has answered.
+	straggleFor = time.Second
+)
 
 // A Depot is one node's part. A node that is no master holds a blob only on its
 // way to the masters.
@@ -34,12 +39,17 @@ type Depot struct {
 	master  bool
 	log     *slog.Logger
 	stocked atomic.Bool
+	vault   *vault
 }
 
 // Open returns the depot in dir.
 func Open(dir string, link *uplink.Uplink, master bool, log *slog.Logger) (*Depot, error) {
 	store, err := blob.Open(dir)
-	return &Depot{store: store, link: link, master: master, log: log}, err
+	if err != nil {
+		return nil, err
+	}
+	vault, err := openVault(filepath.Join(dir, "state"), log)
+	return &Depot{store: store, vault: vault, link: link, master: master, log: log}, err
 }
 
 // Handle serves other nodes.
@@ -54,6 +64,7 @@ func (d *Depot) Handle(mux *http.ServeMux) {
 		_, _ = io.Copy(w, file) // The reader checks the hash.
 	})
 	if d.master {
+		d.handleState(mux)
 		nodeapi.Pull.Handle(mux, func(ctx context.Context, offer nodeapi.BlobOffer) (rpc.Empty, error) {
 			return rpc.Empty{}, d.pull(ctx, offer)
 		})
@@ -74,13 +85,8 @@ func (d *Depot) local(hash meta.Hash) (io.ReadCloser, error) {
 // Put stores a blob with the given hash, and returns once it is on a majority of
 // the masters.
 func (d *Depot) Put(ctx context.Context, hash meta.Hash, r io.Reader) error {
-	switch _, err := d.store.Put(r, hash, maxBlobBytes); {
-	case errors.Is(err, blob.ErrTooLarge):
-		return rpc.Errorf(rpc.TooLarge, "%v", err)
-	case errors.Is(err, blob.ErrMismatch):
-		return rpc.Errorf(rpc.Invalid, "%v", err)
-	case err != nil:
-		return rpc.Errorf(rpc.Unavailable, "%v", err)
+	if _, err := d.store.Put(r, hash, maxBlobBytes); err != nil {
+		return refusal(err)
 	}
 	err := d.spread(ctx, nodeapi.BlobOffer{Hash: hash, From: d.link.Self})
 	if err != nil {
@@ -89,44 +95,63 @@ func (d *Depot) Put(ctx context.Context, hash meta.Hash, r io.Reader) error {
 	return nil
 }
 
+// refusal gives its code to the error of a Put.
+func refusal(err error) error {
+	switch {
+	case errors.Is(err, blob.ErrTooLarge):
+		return rpc.Errorf(rpc.TooLarge, "%v", err)
+	case errors.Is(err, blob.ErrMismatch):
+		return rpc.Errorf(rpc.Invalid, "%v", err)
+	}
+	return rpc.Errorf(rpc.Unavailable, "%v", err)
+}
+
 // Keep is Put for a blob that some master has. Otherwise it fails with rpc.NotFound.
 func (d *Depot) Keep(ctx context.Context, hash meta.Hash) error {
 	return d.spread(ctx, nodeapi.BlobOffer{Hash: hash})
 }
 
-// spread returns with the majority. The other masters find out that they lack the
-// blob when Raft refers to it.
 func (d *Depot) spread(ctx context.Context, offer nodeapi.BlobOffer) error {
+	return d.onMajority(ctx, func(ctx context.Context, master catalog.NodeID) error {
+		_, err := nodeapi.Pull.Call(ctx, d.link.Target(master), offer)
+		return err
+	})
+}
+
+// onMajority calls every voter, and returns once a majority has succeeded or none
+// can. The other calls end by themselves within straggleFor; a master that is left
+// without a blob finds that out when Raft refers to it.
+func (d *Depot) onMajority(ctx context.Context, call func(context.Context, catalog.NodeID) error) error {
 	voters := d.link.View.State().SortedNodes(func(n catalog.Node) bool { return n.Voter })
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	calls, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, cancel)()
+	defer func() { time.AfterFunc(straggleFor, cancel) }()
 	outcomes := make(chan error, len(voters))
 	for _, n := range voters {
-		wg.Go(func() {
-			_, err := nodeapi.Pull.Call(ctx, d.link.Target(n.ID), offer)
+		go func() {
+			err := call(calls, n.ID)
 			if err != nil {
 				err = fmt.Errorf("%s: %w", n.Name, err)
 			}
 			outcomes <- err
-		})
+		}()
 	}
-	stored := 0
+	need, stored := len(voters)/2+1, 0
 	var failure error
-	for range voters {
-		switch err := <-outcomes; {
-		case err == nil:
-			if stored++; stored > len(voters)/2 {
-				return nil
-			}
-		case rpc.CodeOf(err) == rpc.NotFound && offer.From == "":
-			return err
-		default:
+	for left := len(voters); stored < need && stored+left >= need; left-- {
+		if err := <-outcomes; err == nil {
+			stored++
+		} else if rpc.Temporary(failure) || failure == nil {
 			failure = err
 		}
 	}
-	return rpc.Errorf(rpc.Unavailable, "only %d of %d masters could store it, which is no majority: %v", stored, len(voters), failure)
+	switch {
+	case stored >= need:
+		return nil
+	case failure != nil && !rpc.Temporary(failure):
+		return failure
+	}
+	return rpc.Errorf(rpc.Unavailable, "no majority of the %d masters could store it: %v", len(voters), failure)
 }
 
 // pull makes sure that this node has a blob, and that it is not about to be swept.

@@ -2,6 +2,7 @@ package depot
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/spate-stream/spate/internal/blob"
@@ -32,17 +33,28 @@ func (d *Depot) Tend(ctx context.Context) {
 	if d.link.View.AwaitLive(ctx) != nil {
 		return
 	}
+	// What the vault held before a restart, it must hold as of the latest checkpoint.
+	for d.master {
+		if _, err := d.link.Read(ctx, true); err == nil {
+			break
+		} else if !uplink.Pause(ctx, tendInterval/10) {
+			return
+		}
+	}
 	sweeper := sweeper{ledSince: time.Now()}
 	scrubbed := make(map[meta.Hash]time.Time)
 	for {
-		wanted := d.link.View.State().Blobs()
+		state := d.link.View.State()
+		wanted := state.Blobs()
 		held, err := d.store.List()
 		if err != nil {
 			d.log.Error("cannot list the blobs", "error", err)
 		}
 		if d.master {
 			d.repair(ctx, wanted, held, scrubbed)
+			d.tendState(ctx)
 			d.stocked.Store(true)
+			maps.Copy(wanted, state.Holds.Pinned())
 		} else {
 			clear(wanted)
 		}

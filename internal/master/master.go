@@ -96,6 +96,16 @@ func (m *Master) Run(ctx context.Context) error {
 			m.watch.tick(time.Now(), leader != "")
 		}
 	})
+	wg.Go(func() {
+		for uplink.Pause(ctx, 4*tick) {
+			if !m.leads.Load() {
+				continue
+			}
+			if err := m.tendUpgrades(ctx); err != nil && ctx.Err() == nil {
+				m.cfg.Log.Warn("could not rule on an upgrade", "error", err)
+			}
+		}
+	})
 	return m.group.Lead(ctx, m.lead)
 }
 
@@ -126,6 +136,7 @@ func (m *Master) Handle(mux *http.ServeMux) {
 	nodeapi.Propose.Handle(mux, asLeader(m, m.relay))
 	nodeapi.Read.Handle(mux, asLeader(m, m.read))
 	nodeapi.Submit.Handle(mux, asLeader(m, m.submit))
+	nodeapi.Rebalance.Handle(mux, asLeader(m, m.rebalance))
 	nodeapi.Admit.Handle(mux, asLeader(m, m.admit))
 }
 
@@ -191,8 +202,13 @@ func (m *Master) propose(ctx context.Context, c catalog.Command) (catalog.Result
 // relay commits a command for another node.
 func (m *Master) relay(ctx context.Context, c catalog.Command) (nodeapi.Applied, error) {
 	switch {
-	case c.Found != nil, c.Recover != nil, c.Admit != nil, c.Arrange != nil, c.Expel != nil, c.Submit != nil, c.Stop != nil, c.Merge != nil:
+	case c.Found != nil, c.Recover != nil, c.Admit != nil, c.Arrange != nil, c.Expel != nil, c.Submit != nil, c.Stop != nil, c.Merge != nil,
+		c.Rebalance != nil, c.Pause != nil, c.Verdict != nil:
 		return nodeapi.Applied{}, rpc.Errorf(rpc.Forbidden, "only the leader proposes that")
+	case c.Commit != nil:
+		if err := m.vouch(ctx, c.Commit); err != nil {
+			return nodeapi.Applied{}, err
+		}
 	case c.Drain != nil:
 		c.Drain.Ready = m.ready()
 	case c.Remove != nil:

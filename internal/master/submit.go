@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spate-stream/spate/internal/catalog"
-	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/nodeapi"
 	"github.com/spate-stream/spate/internal/rpc"
@@ -30,21 +29,17 @@ func (m *Master) submit(ctx context.Context, s nodeapi.Submission) (nodeapi.Appl
 	if err != nil {
 		return nodeapi.Applied{}, err
 	}
-	fault.Point("submit.before-commit")
-	applied, err := m.apply(ctx, catalog.Command{ID: s.ID, Submit: &c})
-	fault.Point("submit.after-commit")
-	return applied, err
+	return m.change(ctx, state, c.Name, catalog.Command{ID: s.ID, Submit: &c})
 }
 
 // prepare makes the checks that need I/O, and places the tasks.
 func (m *Master) prepare(ctx context.Context, state *catalog.State, s nodeapi.Submission) (catalog.Submit, error) {
 	name := cmp.Or(s.Name, s.Graph.Name)
 	c := catalog.Submit{
-		Name: name, ID: meta.TopologyID(strings.ToLower(rand.Text()[:16])),
+		Name: name, ID: meta.TopologyID(strings.ToLower(rand.Text()[:16])), Drop: s.Drop,
 		Deployment: catalog.Deployment{Code: meta.Hash(s.Code), Args: s.Args, Dir: s.Dir, Graph: s.Graph},
 	}
-	nodes := state.SortedNodes(func(n catalog.Node) bool { return n.Worker })
-	for _, n := range nodes {
+	for _, n := range state.SortedNodes(isWorker) {
 		if n.Protocol != s.Protocol {
 			return c, rpc.Errorf(rpc.Invalid, "the program speaks protocol %d, and the node %s (%s) speaks %d; build the program with the nodes' release of Spate", s.Protocol, n.Name, n.Release, n.Protocol)
 		}
@@ -52,30 +47,54 @@ func (m *Master) prepare(ctx context.Context, state *catalog.State, s nodeapi.Su
 	if err := cmp.Or(meta.CheckName(name), checkGraph(&s.Graph)); err != nil {
 		return c, rpc.Errorf(rpc.Invalid, "%v", err)
 	}
-	wanted, live := cmp.Or(s.Workers, s.Graph.Workers), state.SortedNodes(catalog.Node.TakesWork)
-	switch {
-	case wanted < 0:
-		return c, rpc.Errorf(rpc.Invalid, "a topology cannot have %d workers", wanted)
-	case len(nodes) == 0:
-		return c, rpc.Errorf(rpc.Conflict, "the cluster has no node with the worker role; add one with `spate node`")
-	case len(live) == 0:
-		return c, rpc.Errorf(rpc.Unavailable, "no worker node is up; `spate status` shows them")
+	t, wanted := state.Topologies[name], cmp.Or(s.Workers, s.Graph.Workers)
+	// An upgrade keeps the sizes that the topology runs with, unless it says otherwise.
+	keepsWorkers := t.Running() && s.Workers == 0 && s.Graph.Workers == t.Graph.Workers
+	if keepsWorkers {
+		wanted = len(t.Slots)
 	}
-	c.Slots, c.Chosen = min(cmp.Or(wanted, len(live)), scheduler.MaxSlots(&s.Graph)), wanted > 0
-	var previous map[meta.TaskName]meta.Slot
-	if t := state.Topologies[name]; t != nil {
-		previous = t.Tasks()
+	if t.Running() {
+		c.Deployment = c.Succeeding(t.Deployment)
 	}
-	c.Placement = m.cfg.Placement.Tasks(&s.Graph, c.Slots, previous)
+	var err error
+	if c.Slots, err = m.place(state, &c.Deployment, wanted, t); err != nil {
+		return c, err
+	}
+	if keepsWorkers {
+		c.Chosen = t.Chosen
+	}
 
 	if err := m.checkFiles(ctx, state.LiveWorkers(), s.Dir, s.Graph.Files); err != nil {
 		return c, err
 	}
-	err := m.cfg.Depot.Keep(ctx, c.Code)
+	err = m.cfg.Depot.Keep(ctx, c.Code)
 	if rpc.CodeOf(err) == rpc.NotFound {
 		err = rpc.Errorf(rpc.Invalid, "the masters do not have the program %.64q; upload it first", s.Code)
 	}
 	return c, err
+}
+
+func isWorker(n catalog.Node) bool { return n.Worker }
+
+// place gives a deployment's tasks their slots, and returns how many there are: as
+// many as wanted or, with 0, one for each live worker node. before may be nil.
+func (m *Master) place(state *catalog.State, d *catalog.Deployment, wanted int, before *catalog.Topology) (int, error) {
+	live := state.SortedNodes(catalog.Node.TakesWork)
+	switch {
+	case wanted < 0:
+		return 0, rpc.Errorf(rpc.Invalid, "a topology cannot have %d workers", wanted)
+	case len(state.SortedNodes(isWorker)) == 0:
+		return 0, rpc.Errorf(rpc.Conflict, "the cluster has no node with the worker role; add one with `spate node`")
+	case len(live) == 0:
+		return 0, rpc.Errorf(rpc.Unavailable, "no worker node is up; `spate status` shows them")
+	}
+	var previous map[meta.TaskName]meta.Slot
+	if before != nil {
+		previous = before.Tasks()
+	}
+	slots := min(cmp.Or(wanted, len(live)), scheduler.MaxSlots(&d.Graph))
+	d.Placement, d.Chosen = m.cfg.Placement.Tasks(&d.Graph, slots, previous), wanted > 0
+	return slots, nil
 }
 
 // checkGraph checks what the masters rely on. The topology's builder has checked

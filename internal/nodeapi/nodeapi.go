@@ -24,16 +24,22 @@ const (
 	Follow rpc.Method[Following, *catalog.State] = Prefix + "follow"
 	// Pull has the master store a blob, and keep it for ten minutes at least.
 	Pull rpc.Method[BlobOffer, rpc.Empty] = Prefix + "pull"
+	// Hold has the master keep files of state until their topology has moved on from
+	// a checkpoint. It copies those that it lacks, or fails with rpc.NotFound.
+	Hold rpc.Method[StateFiles, rpc.Empty] = Prefix + "hold"
+	// Lease has the master keep those of the files that it has for a few more seconds.
+	Lease rpc.Method[StateFiles, rpc.Empty] = Prefix + "lease"
 	// Sign issues a certificate to the caller, or to one of its workers.
 	Sign rpc.Method[Signing, workerapi.Certificate] = Prefix + "sign"
 )
 
 // Calls that only the leader answers. Others fail with rpc.Unavailable.
 const (
-	Propose rpc.Method[catalog.Command, Applied] = Prefix + "propose"
-	Read    rpc.Method[Reading, Snapshot]        = Prefix + "read"
-	Submit  rpc.Method[Submission, Applied]      = Prefix + "submit"
-	Admit   rpc.Method[Application, Admission]   = Prefix + "admit"
+	Propose   rpc.Method[catalog.Command, Applied] = Prefix + "propose"
+	Read      rpc.Method[Reading, Snapshot]        = Prefix + "read"
+	Submit    rpc.Method[Submission, Applied]      = Prefix + "submit"
+	Rebalance rpc.Method[Rebalancing, Applied]     = Prefix + "rebalance"
+	Admit     rpc.Method[Application, Admission]   = Prefix + "admit"
 )
 
 // Calls that worker nodes answer.
@@ -42,12 +48,19 @@ const (
 	Inspect rpc.Method[meta.TopologyID, []catalog.WorkerReport] = Prefix + "inspect"
 	// Look says what the node finds at some absolute paths.
 	Look rpc.Method[[]string, []Sight] = Prefix + "look"
+	// Fetch returns once the node has a program ready to run.
+	Fetch rpc.Method[meta.Hash, rpc.Empty] = Prefix + "fetch"
+	// Pressed reports whether the node is running out of room for a topology's logs.
+	Pressed rpc.Method[meta.TopologyID, bool] = Prefix + "pressed"
 )
 
 // Streams.
 const (
 	// BlobPath, followed by a hash, gets a blob from any node that has it.
 	BlobPath = Prefix + "blobs/"
+	// StatePath, followed by TOPOLOGY-ID/HASH, is a file of state on one master. PUT
+	// stores it, and the query of a GET has offset and length.
+	StatePath = Prefix + "state/"
 	// SendPath, followed by TOPOLOGY-ID/SLOT, is workerapi.SendPath for that worker.
 	SendPath = Prefix + "send/"
 	// LogsPath, followed by a topology's id, gets client.LogLine as JSON Lines.
@@ -115,6 +128,21 @@ type Snapshot struct {
 type Submission struct {
 	ID string `json:"id,omitempty"`
 	client.Submission
+}
+
+// A Rebalancing is a client's rebalance of a topology, with its request id.
+type Rebalancing struct {
+	ID   string `json:"id,omitempty"`
+	Name string `json:"name"`
+	client.Rebalance
+}
+
+// StateFiles names files of one topology's state.
+type StateFiles struct {
+	Topology meta.TopologyID `json:"topology"`
+	Hashes   []meta.Hash     `json:"hashes"`
+	// Checkpoint is for Hold.
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
 }
 
 // A BlobOffer names a blob, and a node other than the masters that may have it.

@@ -24,6 +24,7 @@ func (p *process) handler(session Session) http.Handler {
 	})
 	handle(p, mux, workerapi.Certify, session.Certify)
 	handle(p, mux, workerapi.Watch, session.Watch)
+	handle(p, mux, workerapi.Rewind, session.Rewind)
 	handle(p, mux, workerapi.Commit, func(ctx context.Context, c meta.Commit) (rpc.Empty, error) {
 		return rpc.Empty{}, session.Commit(ctx, c)
 	})
@@ -32,6 +33,7 @@ func (p *process) handler(session Session) http.Handler {
 	})
 	handle(p, mux, workerapi.GetBlob, session.GetBlob)
 	session.HandleLogs(mux)
+	session.HandleState(mux)
 	return mux
 }
 

@@ -64,11 +64,13 @@ type Session interface {
 	Register(context.Context, workerapi.Registration) (workerapi.Start, error)
 	Certify(ctx context.Context, request []byte) (workerapi.Certificate, error)
 	Watch(ctx context.Context, after uint64) (meta.Plan, error)
+	Rewind(ctx context.Context, run meta.Generation) (workerapi.Start, error)
 	Commit(context.Context, meta.Commit) error
 	PutBlob(context.Context, []byte) error
 	GetBlob(context.Context, meta.Hash) ([]byte, error)
-	// HandleLogs adds the calls about spout logs to mux.
+	// HandleLogs and HandleState add the calls about spout logs and files of state.
 	HandleLogs(mux *http.ServeMux)
+	HandleState(mux *http.ServeMux)
 }
 
 // An Exit says why a worker is no longer running.
@@ -88,6 +90,10 @@ type Exit struct {
 // Status describes a wanted slot.
 type Status struct {
 	Key
+	// Revision is that of the spec which the rest is about.
+	Revision uint64 `json:"revision,omitempty"`
+	// Crashes counts the latest exits in a row that look like a crash loop.
+	Crashes int `json:"crashes,omitempty"`
 	// PID is 0 between processes, and Incarnation is 0 until this one registers.
 	PID         int             `json:"pid,omitempty"`
 	Incarnation meta.Generation `json:"incarnation,omitempty"`

@@ -60,7 +60,9 @@ type slot struct {
 	want     *Spec                   // nil once the slot must go
 	abandon  context.CancelCauseFunc // ends the work on the spec that was last taken up
 	process  *process
+	revision uint64 // of that spec
 	restarts int
+	crashes  int
 	lastExit *Exit
 }
 
@@ -97,7 +99,7 @@ func (s *slot) takeUp() (context.Context, *Spec) {
 		return nil, nil
 	}
 	ctx, abandon := context.WithCancelCause(s.ctx)
-	s.abandon, s.restarts, s.lastExit = abandon, 0, nil
+	s.abandon, s.revision, s.restarts, s.crashes, s.lastExit = abandon, s.want.Revision, 0, 0, nil
 	return ctx, s.want
 }
 
@@ -119,7 +121,7 @@ func (s *slot) runSpec(ctx context.Context, spec Spec, out *output) {
 		s.process = nil
 		if !exit.Planned {
 			s.restarts++
-			s.lastExit = &exit
+			s.crashes, s.lastExit = crashes, &exit
 		}
 		s.mu.Unlock()
 		if exit.Planned {

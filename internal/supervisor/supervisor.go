@@ -115,13 +115,27 @@ func (s *Supervisor) Apply(wanted []Spec, spare ...meta.Hash) {
 	}
 }
 
+// Fetch gets a program that an Apply is about to name.
+func (s *Supervisor) Fetch(ctx context.Context, code meta.Hash) error {
+	s.mu.Lock()
+	if err := s.ctx.Err(); err != nil {
+		s.mu.Unlock()
+		return err
+	}
+	s.tasks.Add(1)
+	s.mu.Unlock()
+	defer s.tasks.Done()
+	_, err := s.program(ctx, code)
+	return err
+}
+
 // Workers describes the slots that are wanted or still stopping, in order.
 func (s *Supervisor) Workers() []Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	all := make([]Status, 0, len(s.slots))
 	for key, slot := range s.slots {
-		status := Status{Key: key, Restarts: slot.restarts, LastExit: slot.lastExit}
+		status := Status{Key: key, Revision: slot.revision, Crashes: slot.crashes, Restarts: slot.restarts, LastExit: slot.lastExit}
 		if p := slot.process; p != nil {
 			status.PID, status.Started = p.pid, p.started
 			status.Incarnation = meta.Generation(p.incarnation.Load())
