@@ -14,6 +14,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/hashicorp/raft"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/fault"
 )
 
@@ -105,7 +106,7 @@ func (k *snapshotSink) Close() error {
 	if err := renameio.WriteFile(s.path, seal(snapshotKey, append(append(head, '\n'), k.Bytes()...)), 0o600, renameio.WithTempDir(dir)); err != nil {
 		return err
 	}
-	if err := syncDir(dir); err != nil {
+	if err := disk.SyncDir(dir); err != nil {
 		return err
 	}
 	fault.Synced(s.path)

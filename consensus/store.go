@@ -11,13 +11,13 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/fault"
 )
 
@@ -84,12 +84,15 @@ func openStore(alive context.Context, dir, name string, fail func(error), log *s
 	if s.witness, err = os.OpenFile(filepath.Join(dir, witnessFile), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
 		return nil, err
 	}
-	if s.BoltStore, err = raftboltdb.New(raftboltdb.Options{Path: s.path, BoltOptions: &bbolt.Options{Timeout: time.Second}}); err != nil {
+	// bbolt reports a failure to grow the file as bare text, so a full disk would pass
+	// for a broken one. With NoGrowSync it is the writes that grow it.
+	options := &bbolt.Options{Timeout: time.Second, NoGrowSync: true}
+	if s.BoltStore, err = raftboltdb.New(raftboltdb.Options{Path: s.path, BoltOptions: options}); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", s.path, err), s.witness.Close())
 	}
 	if s.id == "" {
 		s.id = newID(name)
-		if err := errors.Join(s.Set(idKey, []byte(s.id)), syncDir(dir), syncDir(filepath.Dir(dir))); err != nil {
+		if err := errors.Join(s.Set(idKey, []byte(s.id)), disk.SyncDir(dir), disk.SyncDir(filepath.Dir(dir))); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
@@ -120,10 +123,10 @@ func (s *store) write(commit func() error) error {
 	defer s.writingSince.Store(nil)
 	fault.Point("raft.before-sync")
 	err := commit()
-	if errors.Is(err, syscall.ENOSPC) {
+	if disk.Full(err) {
 		s.log.Error("the disk is full; this master waits until space is freed", "file", s.path)
 	}
-	for errors.Is(err, syscall.ENOSPC) && pause(s.alive, 250*time.Millisecond) {
+	for disk.Full(err) && pause(s.alive, 250*time.Millisecond) {
 		err = commit()
 	}
 	if err != nil {
@@ -238,14 +241,6 @@ func unseal(key, sealed []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %q fails its checksum", ErrDamaged, key)
 	}
 	return sealed[:n], nil
-}
-
-func syncDir(dir string) error {
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
 }
 
 // pause waits, and reports whether ctx is still live.

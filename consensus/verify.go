@@ -15,6 +15,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/spate-stream/spate/internal/disk"
 )
 
 // verify reads all of a member's log, and returns its ID, or "" if it is new.
@@ -26,8 +28,10 @@ func verify(dir string, snapshot uint64) (id ID, err error) {
 		}
 	}
 	path := filepath.Join(dir, logFile)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && snapshot == 0 && floor == 0 {
+	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && snapshot == 0 && floor == 0 {
 		return "", nil
+	} else if err == nil && info.Size() == 0 { // bbolt would take it for a new one.
+		return "", fmt.Errorf("%w: %s is empty", ErrDamaged, path)
 	}
 
 	// bbolt meets damage with a panic, and a short file with a fault.
@@ -36,7 +40,7 @@ func verify(dir string, snapshot uint64) (id ID, err error) {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
 		}
-		if err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, bolterrors.ErrTimeout) && !errors.Is(err, fs.ErrPermission) {
+		if err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, bolterrors.ErrTimeout) && !disk.Strained(err) {
 			err = fmt.Errorf("%w: %w", ErrDamaged, err)
 		}
 		if err != nil {

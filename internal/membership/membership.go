@@ -6,11 +6,14 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +25,7 @@ const (
 	// A dead node is reported in five to eight times this.
 	probeInterval  = 200 * time.Millisecond
 	rejoinInterval = 500 * time.Millisecond
+	resolveTimeout = 5 * time.Second
 	addrTag        = "addr"
 )
 
@@ -44,7 +48,25 @@ type Config struct {
 	Known func() map[string]string
 	// Barred reports whether a member has been expelled.
 	Barred func(id string) bool
-	Log    *slog.Logger
+	// Resolve finds a HOST:PORT. It defaults to the system's resolver.
+	Resolve func(ctx context.Context, addr string) (netip.AddrPort, error)
+	Log     *slog.Logger
+}
+
+func resolve(ctx context.Context, addr string) (netip.AddrPort, error) {
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)
+	defer cancel()
+	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return netip.AddrPort{}, err
+	}
+	// IPv4 comes first, as it does where a name is bound.
+	ip := ips[max(0, slices.IndexFunc(ips, func(ip netip.Addr) bool { return ip.Unmap().Is4() }))]
+	return netip.ParseAddrPort(net.JoinHostPort(ip.Unmap().String(), port))
 }
 
 // A Member is another's view of a node.
@@ -63,7 +85,10 @@ type Gossip struct {
 
 // Start begins to gossip. It takes over cfg.Packets and cfg.Listener.
 func Start(cfg Config) (*Gossip, error) {
-	advertised, err := net.ResolveUDPAddr("udp", cfg.Addr)
+	if cfg.Resolve == nil {
+		cfg.Resolve = resolve
+	}
+	advertised, err := cfg.Resolve(context.Background(), cfg.Addr)
 	if err != nil {
 		return nil, fmt.Errorf("resolve the advertised address: %w", err)
 	}
@@ -95,7 +120,7 @@ func Start(cfg Config) (*Gossip, error) {
 		g.wg.Wait()
 		return nil, err
 	}
-	g.wg.Go(func() { g.rejoin(ctx, cfg.Known) })
+	g.wg.Go(func() { g.rejoin(ctx, links) })
 	return g, nil
 }
 
@@ -109,21 +134,24 @@ func (g *Gossip) Members() map[string]Member {
 }
 
 // rejoin heals partitions, and finds the cluster in the first place.
-func (g *Gossip) rejoin(ctx context.Context, known func() map[string]string) {
+func (g *Gossip) rejoin(ctx context.Context, links *transport) {
 	for {
-		members := g.Members()
+		seen, members := g.Members(), make(map[string]Member)
 		var round sync.WaitGroup
-		for id, addr := range known() {
-			if members[id].Alive {
+		for id, addr := range links.cfg.Known() {
+			// What a member last said of itself may be news that Raft cannot record yet.
+			members[id] = cmp.Or(seen[id], Member{Addr: addr})
+			if seen[id].Alive {
 				continue
 			}
 			round.Go(func() {
 				// Resolved here, because memberlist would ask DNS servers by itself.
-				if to, err := net.ResolveTCPAddr("tcp", addr); err == nil {
+				if to, err := links.cfg.Resolve(ctx, addr); err == nil {
 					_, _ = g.serf.Join([]string{to.String()}, true) // The next round tries again.
 				}
 			})
 		}
+		links.lookUp(members)
 		round.Wait()
 		select {
 		case <-ctx.Done():

@@ -1,11 +1,13 @@
 package node
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -13,7 +15,9 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/spate-stream/spate/internal/catalog"
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/internal/pki"
 )
 
 // What a data directory holds. The roles add logs/ and workers/.
@@ -25,6 +29,8 @@ const (
 	viewFile        = "view.json"       // the catalog as last heard of
 	raftDir         = "raft"
 	blobsDir        = "blobs"
+	// spareSuffix marks a second copy of a file that no peer could replace.
+	spareSuffix = ".spare"
 )
 
 // A member is what a node remembers of itself. It holds secrets.
@@ -93,15 +99,43 @@ func (d *directory) write(name string, data []byte, mode fs.FileMode) error {
 	if err := renameio.WriteFile(d.file(name), data, mode, renameio.WithTempDir(d.path), renameio.WithStaticPermissions(mode)); err != nil {
 		return err
 	}
-	dir, err := os.Open(d.path)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(dir.Sync(), dir.Close()); err != nil {
+	if err := disk.SyncDir(d.path); err != nil {
 		return err
 	}
 	fault.Synced(d.file(name))
 	return nil
+}
+
+// mendIdentity replaces a damaged member file or credentials with their spares, and
+// otherwise brings the spares up to date. What it cannot mend, loading reports.
+func (d *directory) mendIdentity(log *slog.Logger) {
+	d.mend(memberFile, log, func(path string) error {
+		_, err := load[member](path)
+		return err
+	})
+	d.mend(credentialsFile, log, func(path string) error {
+		_, err := pki.Load(path)
+		return err
+	})
+}
+
+func (d *directory) mend(name string, log *slog.Logger, check func(path string) error) {
+	from, to := name, name+spareSuffix
+	if err := check(d.file(name)); err != nil {
+		// Deleting the member file is how an operator gives up an identity.
+		if name == memberFile && !errors.Is(err, errDamaged) || check(d.file(to)) != nil {
+			return
+		}
+		log.Error("a file is damaged, and is replaced by its spare copy", "cause", err)
+		from, to = to, from
+	}
+	good, err := os.ReadFile(d.file(from))
+	if old, _ := os.ReadFile(d.file(to)); err == nil && !bytes.Equal(good, old) {
+		err = d.write(to, good, 0o600)
+	}
+	if err != nil {
+		log.Warn("cannot copy "+from+" to "+to, "error", err)
+	}
 }
 
 func save[T any](d *directory, name string, value T) error {

@@ -137,7 +137,11 @@ func (d *directory) retire() error {
 }
 
 func (d *directory) enrol(m member, creds *pki.Credentials, state *catalog.State) error {
-	err := errors.Join(creds.Save(d.file(credentialsFile)), d.write(caFile, pki.EncodePEM(creds.CA()), 0o644), save(d, viewFile, state))
+	err := errors.Join(
+		// The spares of an earlier identity must not outlive it.
+		os.RemoveAll(d.file(memberFile+spareSuffix)), os.RemoveAll(d.file(credentialsFile+spareSuffix)),
+		creds.Save(d.file(credentialsFile)), d.write(caFile, pki.EncodePEM(creds.CA()), 0o644), save(d, viewFile, state),
+	)
 	if err != nil {
 		return err
 	}

@@ -125,7 +125,8 @@ func TestEveryDiskIsLostOrDamagedInTurn(t *testing.T) {
 	}
 
 	c.kill("c")
-	check(t, os.Truncate(filepath.Join(c.specs["c"].Dir, "node.json"), 100))
+	check(t, os.Truncate(c.path("c", "node.json"), 100))
+	check(t, os.Truncate(c.path("c", "node.json.spare"), 100))
 	c.join("c", nil)
 	healed("c")
 	c.replicasAgree("a", "b", "c")

@@ -69,6 +69,7 @@ func Run(ctx context.Context, cfg Config) error {
 
 // identify loads the node's identity or joins for one, and binds its port.
 func (n *node) identify(ctx context.Context, cfg Config) error {
+	n.dir.mendIdentity(n.log)
 	err := n.load()
 	joining := cfg.JoinToken != "" && (errors.Is(err, ErrNotMember) || errors.Is(err, errDamaged))
 	switch {
@@ -106,8 +107,10 @@ func (n *node) identify(ctx context.Context, cfg Config) error {
 	}
 	if err != nil {
 		n.port.Close()
+		return err
 	}
-	return err
+	n.dir.mendIdentity(n.log)
+	return nil
 }
 
 // load reads the node's identity. A master can replace its own certificate.
@@ -292,11 +295,16 @@ func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence
 }
 
 // remember keeps the view on disk, so that after a restart the node can find the
-// masters, check tokens and give a status even if they have no quorum.
+// masters, check tokens and give a status even if they have no quorum. It also keeps
+// the spare credentials up with renewals.
 func (n *node) remember(ctx context.Context) {
-	saved, failing := n.view.State(), false
+	saved, failing, certified := n.view.State(), false, n.creds.Leaf()
 	for {
 		live := uplink.Pause(ctx, time.Second)
+		if leaf := n.creds.Leaf(); leaf != certified {
+			certified = leaf
+			n.dir.mendIdentity(n.log)
+		}
 		if state := n.view.State(); state.Revision != saved.Revision || !live && state != saved {
 			err := save(n.dir, viewFile, state)
 			if err == nil {

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/spate-stream/spate/internal/disk"
 )
 
 // Credentials are a private key, which never leaves its process or file, and
@@ -135,7 +137,10 @@ func WriteSecret(path string, data []byte) error {
 	if _, err := file.Write(data); err != nil {
 		return err
 	}
-	return file.CloseAtomicallyReplace()
+	if err := file.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return disk.SyncDir(filepath.Dir(path))
 }
 
 // Load reads what Save wrote. A missing file gives fs.ErrNotExist.

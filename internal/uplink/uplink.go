@@ -84,7 +84,7 @@ func (u *Uplink) Run(ctx context.Context, heartbeat func() nodeapi.Heartbeat, ch
 
 // Removed is the error of a node that is no longer a member.
 func Removed(name string) error {
-	return rpc.Errorf(rpc.Replaced, "the node %s was removed from its cluster, or replaced; to join again, start it with an empty directory and a join token", name)
+	return rpc.Errorf(rpc.Replaced, "the node %s was removed from its cluster, or replaced; to join again, delete node.json from its directory, and start it with a join token", name)
 }
 
 func (u *Uplink) beat(ctx context.Context, master catalog.NodeID, heartbeat func() nodeapi.Heartbeat) error {

@@ -6,10 +6,11 @@ import (
 	"io/fs"
 	"os"
 	"runtime/debug"
-	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
+
+	"github.com/spate-stream/spate/internal/disk"
 )
 
 // mapSize holds the largest file, so that bbolt never has to map it again.
@@ -27,10 +28,6 @@ func isDamage(err error) bool {
 	return ok
 }
 
-func isFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)
-}
-
 // classify takes any error about an existing file for damage, unless it is the
 // machine that is short of something.
 func classify(err error) error {
@@ -40,7 +37,7 @@ func classify(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return damagef("it is missing")
 	}
-	if errno, ok := errors.AsType[syscall.Errno](err); ok && errno != syscall.EIO && errno != syscall.EISDIR {
+	if disk.Strained(err) {
 		return err
 	}
 	return damagef("%v", err)

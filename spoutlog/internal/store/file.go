@@ -10,6 +10,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/spoutlog/internal/record"
@@ -75,7 +76,7 @@ func createFile(path string, records []record.Record) (*file, error) {
 		return nil, err
 	}
 	if err = f.commit(records); err == nil {
-		err = syncPath(filepath.Dir(path))
+		err = disk.SyncDir(filepath.Dir(path))
 	}
 	if err != nil {
 		f.finish()
@@ -246,13 +247,4 @@ func (f *file) cursors(at logmeta.Position) (record.Cursors, error) {
 		r.Update(live)
 		return true
 	})
-}
-
-func syncPath(path string) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return f.Sync()
 }

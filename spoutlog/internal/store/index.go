@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/spoutlog/logmeta"
@@ -161,7 +162,7 @@ func (x *index) write(file indexFile) error {
 	if err := renameio.WriteFile(path, append(checksumLine(body), body...), 0o600, renameio.WithTempDir(x.dir)); err != nil {
 		return err
 	}
-	if err := syncPath(x.dir); err != nil {
+	if err := disk.SyncDir(x.dir); err != nil {
 		return err
 	}
 	fault.Synced(path)

@@ -9,6 +9,7 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
@@ -43,7 +44,7 @@ func (s *Store) load() error {
 	}
 	// The last process may have died between a write and its sync, and whatever
 	// this one reports must be durable.
-	if err := syncPath(s.dir); err != nil {
+	if err := disk.SyncDir(s.dir); err != nil {
 		return err
 	}
 
@@ -107,7 +108,7 @@ func (s *Store) loadShelf(e logEntry) error {
 			}
 		}
 	}
-	if err := sh.commit(); err != nil && !isFull(err) {
+	if err := sh.commit(); err != nil && !disk.Full(err) {
 		return err
 	}
 	return nil

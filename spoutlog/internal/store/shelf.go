@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/spoutlog/internal/protocol"
 	"github.com/spate-stream/spate/spoutlog/internal/record"
@@ -202,7 +203,7 @@ func (s *shelf) commit() error {
 	}
 	// On a full disk the files go first, to make room for the index. At worst a
 	// crash then makes them look lost, and the disk id changes.
-	if err == nil || isFull(err) {
+	if err == nil || disk.Full(err) {
 		s.spent, s.trash = append(s.spent, s.trash...), nil
 	}
 	var size int64

@@ -18,6 +18,7 @@ import (
 	"github.com/gofrs/flock"
 	"golang.org/x/sys/unix"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/spoutlog/internal/protocol"
 	"github.com/spate-stream/spate/spoutlog/logmeta"
@@ -97,7 +98,7 @@ func (s *Store) Update(req protocol.Request, decide func(protocol.Shelf, protoco
 	if commitErr := sh.commit(); err == nil {
 		err = commitErr
 	}
-	if isFull(err) {
+	if disk.Full(err) {
 		return protocol.Reply{}, protocol.Refuse(protocol.Full, "its disk is full (%v); free some space", err)
 	}
 	return reply, err
