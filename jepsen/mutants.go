@@ -56,4 +56,10 @@ var mutants = []mutant{
 	{fault.Failover, check.Progress, stateless, schedule.Schedule{Lasting: []schedule.Fault{at(schedule.Kill, "node-1")}}},
 	{fault.ReadBarrier, check.Linearizable, stateless, once(4000, at(schedule.Partition, "node-3"))},
 	{fault.RaftApply, check.ReplicasAgree, stateless, schedule.Schedule{}},
+	{fault.Restore, check.ExactState, exact, once(0, after(1000, at(schedule.KillWorker, "node-1")))},
+	{fault.Restore, check.QueriesAdvance, exact, once(0, after(1000, at(schedule.KillWorker, "node-1")))},
+	{fault.Restore, check.WordCounts, wordcount, schedule.Schedule{Episodes: []schedule.Episode{{Faults: []schedule.Fault{at(schedule.KillWorker, "node-1")}}}}},
+	{fault.Alignment, check.ExactState, exact, once(0, schedule.Fault{Kind: schedule.Delay, Nodes: everyone[2:], Lag: 300 * time.Millisecond}, after(2500, at(schedule.KillWorker, "node-1")))},
+	{fault.HoldOutput, check.HeldOnce, exact, once(1500, crash("state.stored"), after(1500, crash("state.stored")))},
+	{fault.Watermark, check.ExactWindows, exact, once(2000, at(schedule.PauseWorker, "node-1"))},
 }

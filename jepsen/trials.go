@@ -83,16 +83,32 @@ func (t trial) schedule(masters, workers []string) schedule.Schedule {
 		return t.mutant.schedule
 	}
 	o := schedule.Options{Masters: masters, Workers: workers, Episodes: t.episodes}
+	switch t.workload {
+	case wordcount:
+		return schedule.Deaths(t.seed, o)
+	case exact:
+		o.Exact, o.Actions = true, []string{workload.Rescale, workload.Upgrade}
+	}
 	return schedule.Draw(t.seed, o)
 }
 
 func (t trial) load() workload.Workload {
-	return workload.Stateless(workload.Load{Records: t.records, Beat: t.beat})
+	load := workload.Load{Records: t.records, Beat: t.beat}
+	switch t.workload {
+	case wordcount:
+		return workload.WordCount(t.input)
+	case exact:
+		return workload.Exact(load)
+	}
+	return workload.Stateless(load)
 }
 
 func (t trial) effort() check.Effort {
-	if t.mutant != nil {
+	switch {
+	case t.mutant != nil:
 		return check.Effort{}
+	case t.workload == wordcount:
+		return check.Effort{Faults: min(t.episodes, 2), Kinds: min(t.episodes, 2)}
 	}
 	return check.Effort{Faults: min(t.episodes, 5), Kinds: min(t.episodes, 3), Records: t.records}
 }

@@ -17,7 +17,7 @@ const pageSize = 4096
 var patterns = map[schedule.Files][]string{
 	schedule.LogFiles:      {"logs/*.db", "logs/index"},
 	schedule.RaftFiles:     {"raft/*-v1", "raft/*.db"},
-	schedule.BlobFiles:     {"blobs/v1/*"},
+	schedule.BlobFiles:     {"blobs/v1/*", "blobs/state/*/v1/*"},
 	schedule.IdentityFiles: {"node.json", "credentials.pem", "view.json"},
 }
 

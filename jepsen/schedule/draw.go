@@ -45,7 +45,7 @@ var (
 	}
 	exactSites = []site{
 		{"barrier.aligned", ""}, {"state.stored", ""}, {"rewind.restore", KillWorker}, {"publish.before", ""}, {"publish.after", ""},
-		{"worker.before-commit", ""}, {"worker.after-commit", ""},
+		{"worker.before-commit", ""}, {"worker.after-commit", ""}, {"upgrade.before-commit", Act}, {"upgrade.after-commit", Act},
 	}
 
 	// An episode is built around a fault from one of these families.
@@ -66,10 +66,24 @@ type drawer struct {
 	all []string
 }
 
+func newDrawer(seed uint64, o Options) drawer {
+	return drawer{o, rand.New(rand.NewPCG(seed, 0)), slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Masters, o.Workers))))}
+}
+
+// Deaths returns a schedule in which worker nodes are killed and wiped by turns.
+func Deaths(seed uint64, o Options) (s Schedule) {
+	d := newDrawer(seed, o)
+	for i := range o.Episodes {
+		f := Fault{Kind: []Kind{Kill, Wipe}[i%2], Nodes: []string{pick(d, d.Workers)}, After: d.between(0, 500)}
+		s.Episodes = append(s.Episodes, Episode{Faults: []Fault{f}, Hold: d.between(100, 2500)})
+	}
+	return s
+}
+
 // Draw returns the schedule of a seed. Every five episodes cover every family of
 // faults, and no episode loses more than one disk.
 func Draw(seed uint64, o Options) Schedule {
-	d := drawer{o, rand.New(rand.NewPCG(seed, 0)), slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Masters, o.Workers))))}
+	d := newDrawer(seed, o)
 	var s Schedule
 	if d.IntN(3) == 0 {
 		s.Opening = []Fault{{Kind: Crash, Nodes: d.all, Point: pick(d, openingPoints)}}
@@ -146,8 +160,11 @@ func (d drawer) faults(kind Kind) []Fault {
 		if d.Exact && d.IntN(3) > 0 {
 			at = pick(d, exactSites)
 		}
-		if f.Nodes, f.Point = d.all, at.point; at.needs != "" {
-			return []Fault{f, {Kind: at.needs, Nodes: d.two(d.Workers)[:1]}}
+		f.Nodes, f.Point = d.all, at.point
+		if at.needs == Act && len(d.Actions) > 0 {
+			return []Fault{f, {Kind: Act, Action: pick(d, d.Actions)}}
+		} else if at.needs != Act && at.needs != "" {
+			return []Fault{f, {Kind: at.needs, Nodes: []string{pick(d, d.Workers)}}}
 		}
 	}
 	return []Fault{f}

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spate-stream/spate/jepsen/history"
 	"github.com/spate-stream/spate/state"
+	"github.com/spate-stream/spate/state/aggregate"
+	"github.com/spate-stream/spate/state/window"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -56,6 +58,30 @@ func (cfg Config) keep(t *topology.Topology, rolled topology.Output) {
 
 // collect adds the windows, and the sink that holds their results.
 func (cfg Config) collect(t *topology.Topology, spouts ...*topology.SpoutSpec) {
+	// The shuffle gives each window task several paths from each source.
+	timed := t.Bolt("timed", topology.Func(func(in *topology.Tuple, out *topology.Emitter) error {
+		out.Emit(in.Value("id"), topology.Int(history.ID(in.Int("id")).Key()))
+		return nil
+	})).Emits("id", "key").Parallelism(2)
+	for _, spout := range spouts {
+		timed.Shuffle(spout.EventTime("at", history.OutOfOrder))
+	}
+	results := t.Bolt(Results, sink(cfg.Dir.Results(), func(in *topology.Tuple) history.Result {
+		r := history.Result{Bolt: in.Component(), Key: int(in.Int("key")), Start: in.Time("window_start"), End: in.Time("window_end")}
+		for id := range in.Value("ids").List() {
+			r.IDs = append(r.IDs, history.ID(id.Int()))
+		}
+		return r
+	}))
+	for _, w := range Windows {
+		shape := window.Sliding(w.Size, w.Slide)
+		if w.Gap > 0 {
+			shape = window.Session(w.Gap)
+		} else if w.Size == w.Slide {
+			shape = window.Tumbling(w.Size)
+		}
+		results.Shuffle(t.Bolt(w.Bolt, window.Aggregate(shape, aggregate.Collect("id").As("ids"))).ByFields(timed, "key").Parallelism(2))
+	}
 }
 
 func sink[Row any](journal Journal[history.Batch[Row]], row func(*topology.Tuple) Row) topology.Bolt {
