@@ -5,8 +5,11 @@
 package state
 
 import (
+	"errors"
+	"strings"
 	"time"
 
+	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/topology"
 )
@@ -76,16 +79,6 @@ type Element[T any] struct {
 // A Callback acts on one key. Its emits are not anchored to a tuple, unless a tuple set it off.
 type Callback[T any] func(key *Key, value *T, out *topology.Emitter) error
 
-// A Codec stores values of T. Several tasks use it at once.
-type Codec[T any] interface {
-	// Name identifies the encoding. An upgrade that changes it is refused.
-	Name() string
-	// Append encodes value at the end of buf.
-	Append(buf []byte, value *T) ([]byte, error)
-	// Decode reads what Append wrote into a zero T. It may keep data.
-	Decode(data []byte, value *T) error
-}
-
 // Keyed returns a bolt with one element for each key. Every input must be grouped
 // with ByFields, by the same number of fields.
 func (e Element[T]) Keyed() topology.Bolt { return e.bolt(meta.Keyed) }
@@ -93,3 +86,54 @@ func (e Element[T]) Keyed() topology.Bolt { return e.bolt(meta.Keyed) }
 // Keyless returns a bolt with one element in each task, made on the task's first
 // tuple. It takes any grouping, and its parallelism cannot change.
 func (e Element[T]) Keyless() topology.Bolt { return e.bolt(meta.Keyless) }
+
+func (e Element[T]) bolt(kind meta.StateKind) topology.Bolt {
+	m := &topology.Managed{
+		Kind: kind, Schema: schemaOf(e.Settings), Mistakes: e.mistakes(),
+		EventTime: e.EventTime || e.ExpireClock == EventTime,
+	}
+	format, err := formatOf(e.Codec)
+	if err != nil {
+		m.Mistakes = append(m.Mistakes, err.Error())
+	}
+	format.shape.Describe(m.Schema, "value")
+	m.Open = func(env flow.Env) (flow.Operator, error) {
+		own := e
+		if e.Setup != nil {
+			if err := e.Setup((*topology.Task)(env.Task), &own); err != nil {
+				return nil, err
+			}
+			if own.Setup = nil; own.mistakes() != nil {
+				return nil, errors.New(strings.Join(own.mistakes(), "; "))
+			}
+		}
+		return open(env, kind, own, format)
+	}
+	return m
+}
+
+func schemaOf(settings map[string]string) meta.Schema {
+	schema := meta.Schema{}
+	for name, value := range settings {
+		schema["setting "+name] = value
+	}
+	return schema
+}
+
+func (e *Element[T]) mistakes() (found []string) {
+	unless := func(ok bool, mistake string) {
+		if !ok {
+			found = append(found, mistake)
+		}
+	}
+	unless(e.OutputAfter >= 0 && e.OutputEvery >= 0 && e.ExpireAfter >= 0, "its element's counts and durations must not be negative")
+	unless(e.ExpireClock < clocks, "its element's ExpireClock is not a clock")
+	if e.Setup != nil {
+		return found // The functions may be still to come.
+	}
+	unless(e.Execute != nil || e.plain != nil, "its element has no Execute")
+	unless((e.Output != nil) == (e.OutputAfter != 0 || e.OutputEvery != 0), "its element must have both Output and one of OutputAfter and OutputEvery, or neither")
+	unless(e.Expire == nil || e.ExpireAfter != 0, "its element has Expire, but no ExpireAfter")
+	unless((e.View != nil) == (len(e.ViewFields) > 0), "its element must have both View and ViewFields, or neither")
+	return found
+}

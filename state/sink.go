@@ -1,9 +1,21 @@
 package state
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"slices"
 
+	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/topology"
+)
+
+const (
+	defaultBatchRows  = 10_000
+	defaultBatchBytes = 1 << 20
+	maxBatchBytes     = 8 << 20
+	maxRowBytes       = 32 << 20
+	maxSinkState      = 64 << 10
 )
 
 // A Sink is a bolt that holds its output: it encodes each tuple as a row, stores
@@ -22,15 +34,18 @@ type Sink struct {
 	// Settings are whatever gives the stored rows and state their meaning, such as a
 	// format. An upgrade that changes or drops one is refused.
 	Settings map[string]string
+	// Mistakes in the sink's configuration are reported with the topology's.
+	Mistakes []string
 }
 
 // A Publisher is one task of a Sink. Encode and Seal are called one at a time, and
 // Publish at the same time as they are, in a goroutine of its own.
 type Publisher struct {
-	// Encode appends a tuple's row to buf. It may return topology.Reject(err).
+	// Encode appends a tuple's row to buf. It may return topology.Reject(err), as
+	// happens to a row of more than 32 MiB.
 	Encode func(buf []byte, in *topology.Tuple) ([]byte, error)
 	// Seal, if set, is called as each batch ends, and returns the State of the part's
-	// next batch: a few bytes, such as the offset in a file. It may set the batch's
+	// next batch: at most 64 KiB, such as the offset in a file. It may set the batch's
 	// own State, which is nil in a part's first, and must change nothing else.
 	Seal func(b *Batch) (next []byte, err error)
 	// Publish delivers a committed batch, and returns nil once the target has it for
@@ -62,4 +77,21 @@ type Batch struct {
 	Rows [][]byte
 	// Repeat means that some or all of the batch may have been delivered before.
 	Repeat bool
+
+	// refusals holds the reason for each row that is rejected.
+	refusals []error
+}
+
+// Bolt returns the sink as a bolt, which takes any grouping.
+func (s Sink) Bolt() topology.Bolt {
+	m := &topology.Managed{Kind: meta.Held, Schema: schemaOf(s.Settings), Mistakes: slices.Clone(s.Mistakes)}
+	if s.Open == nil {
+		m.Mistakes = append(m.Mistakes, "its sink has no Open")
+	}
+	if s.BatchRows < 0 || s.BatchBytes < 0 || s.BatchBytes > maxBatchBytes {
+		m.Mistakes = append(m.Mistakes, fmt.Sprintf("its sink's batches must have a positive size, of at most %d MiB", maxBatchBytes>>20))
+	}
+	s.BatchRows, s.BatchBytes = cmp.Or(s.BatchRows, defaultBatchRows), cmp.Or(s.BatchBytes, defaultBatchBytes)
+	m.Open = s.open
+	return m
 }

@@ -1,0 +1,149 @@
+package state
+
+import (
+	"math/bits"
+	"slices"
+)
+
+// A mark says in which epoch an entry last changed, if that change has yet to be
+// encoded, and whether the entry is in use. An epoch ends with each snapshot.
+type mark uint32
+
+const (
+	// dead marks a deleted key that is kept until its tombstone is encoded.
+	dead mark = 1 << 31
+	// vacant marks an entry that has no key.
+	vacant mark = 1 << 30
+
+	epochs = vacant - 1
+)
+
+func (m mark) epoch() mark { return m & epochs }
+func (m mark) live() bool  { return m&(dead|vacant) == 0 }
+
+type entry[T any] struct {
+	// at and length are the key's place in the table's keys.
+	at, length uint32
+	mark       mark
+	// size is that of the key's last record, or 0 if no file has one.
+	size  uint32
+	value T
+}
+
+// A table holds the keys of one shard. It is a few large slices, in which the
+// garbage collector has nothing to follow unless T has pointers. There are a
+// thousand shards, so to grow one's slices is never a long pause.
+type table[T any] struct {
+	// slots is an index with linear probing. A slot is 0, or the top half of a key's
+	// hash and then the id of its entry plus one.
+	slots   []uint64
+	entries []entry[T]
+	keys    []byte
+
+	// vacancies are the ids of vacant entries, and garbage is the bytes of their keys.
+	vacancies []uint32
+	garbage   int
+
+	// schedules goes with entries, if the element needs them.
+	schedules []schedule
+	agendas   [clocks]agenda
+}
+
+const hashHalf = 0xffffffff << 32
+
+func (t *table[T]) key(e *entry[T]) []byte { return t.keys[e.at : e.at+e.length] }
+
+func (t *table[T]) find(key string, hash uint64) (id uint32, found bool) {
+	mask := uint64(len(t.slots) - 1)
+	for i := hash >> 32; len(t.slots) > 0; i++ {
+		slot := t.slots[i&mask]
+		if slot == 0 {
+			break
+		}
+		if id = uint32(slot) - 1; (slot^hash)&hashHalf == 0 && string(t.key(&t.entries[id])) == key {
+			return id, true
+		}
+	}
+	return 0, false
+}
+
+// insert adds a key that the table lacks. The entry is still marked vacant, and
+// keeps its epoch, since that epoch's delta lists it.
+func (t *table[T]) insert(key string, hash uint64) (id uint32) {
+	if last := len(t.vacancies) - 1; last >= 0 {
+		id, t.vacancies = t.vacancies[last], t.vacancies[:last]
+	} else {
+		id, t.entries = uint32(len(t.entries)), append(t.entries, entry[T]{mark: vacant})
+		t.index(len(t.entries))
+	}
+	e := &t.entries[id]
+	e.at, e.length = uint32(len(t.keys)), uint32(len(key))
+	t.keys = append(t.keys, key...)
+	t.place(hash&hashHalf | uint64(id+1))
+	return id
+}
+
+// index makes the index large enough for n keys.
+func (t *table[T]) index(n int) {
+	if 4*n <= 3*len(t.slots) {
+		return
+	}
+	old := t.slots
+	t.slots = make([]uint64, 1<<bits.Len(uint(n+n/3+4)))
+	for _, slot := range old {
+		if slot != 0 {
+			t.place(slot)
+		}
+	}
+}
+
+func (t *table[T]) place(slot uint64) {
+	mask := uint64(len(t.slots) - 1)
+	i := slot >> 32 & mask
+	for t.slots[i] != 0 {
+		i = (i + 1) & mask
+	}
+	t.slots[i] = slot
+}
+
+// reserve makes room for as many keys as another table has.
+func (t *table[T]) reserve(like *table[T]) {
+	n := len(like.entries)
+	t.entries = slices.Grow(t.entries, n+n/16)
+	t.keys = slices.Grow(t.keys, len(like.keys)+len(like.keys)/16)
+	t.index(n)
+}
+
+// remove vacates an entry, whose key has the hash and whose value is zero.
+func (t *table[T]) remove(id uint32, hash uint64) {
+	mask := uint64(len(t.slots) - 1)
+	hole := hash >> 32 & mask
+	for uint32(t.slots[hole]) != id+1 {
+		hole = (hole + 1) & mask
+	}
+	// Later slots move back, so that no probe stops short at the hole.
+	for i := (hole + 1) & mask; t.slots[i] != 0; i = (i + 1) & mask {
+		if home := t.slots[i] >> 32; (i-home)&mask >= (i-hole)&mask {
+			t.slots[hole], hole = t.slots[i], i
+		}
+	}
+	t.slots[hole] = 0
+
+	e := &t.entries[id]
+	t.garbage += int(e.length)
+	e.at, e.length, e.mark = 0, 0, e.mark.epoch()|vacant
+	t.vacancies = append(t.vacancies, id)
+	if t.garbage > len(t.keys)/2+len(t.entries) {
+		t.sweepKeys()
+	}
+}
+
+func (t *table[T]) sweepKeys() {
+	keys := make([]byte, 0, 2*(len(t.keys)-t.garbage))
+	for i := range t.entries {
+		e := &t.entries[i]
+		key := t.key(e)
+		e.at, keys = uint32(len(keys)), append(keys, key...)
+	}
+	t.keys, t.garbage = keys, 0
+}
