@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/spate-stream/spate/grouping"
+	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
 )
 
@@ -119,7 +120,7 @@ func Plan(runs []Run, live int64) (from int, merge bool) {
 		}
 		later += size
 	}
-	if later > 2*live+slack {
+	if later > 2*live+slack || fault.Strained() && len(runs) >= fanout && !merge {
 		return 0, true
 	}
 	return from, merge
