@@ -10,11 +10,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/spate-stream/spate/internal/bundle"
 	"github.com/spate-stream/spate/internal/meta"
 )
 
@@ -61,12 +62,13 @@ func (s *Supervisor) program(ctx context.Context, hash meta.Hash) (string, error
 	}
 }
 
-// programs is a cache of executable files. It is never synced: each use checks
+// programs is a cache of executable files and bundles. It is never synced: each use checks
 // the hash, and a bad copy is fetched again.
 type programs struct {
 	dir      string
 	open     func(context.Context, meta.Hash) (io.ReadCloser, error)
 	fetches  singleflight.Group
+	unpacked sync.Map    // has the path of each bundle whose folder is whole
 	retained []meta.Hash // guarded by Supervisor.mu
 }
 
@@ -85,8 +87,9 @@ func (p *programs) retain(hashes []meta.Hash) (added []meta.Hash) {
 	p.retained = hashes
 	entries, _ := os.ReadDir(p.dir) // What is missed now goes at the next change.
 	for _, entry := range entries {
-		if !slices.Contains(hashes, meta.Hash(strings.TrimSuffix(entry.Name(), partSuffix))) {
-			os.Remove(filepath.Join(p.dir, entry.Name()))
+		if hash, _, _ := strings.Cut(entry.Name(), "."); !slices.Contains(hashes, meta.Hash(hash)) {
+			p.unpacked.Delete(filepath.Join(p.dir, hash))
+			os.RemoveAll(filepath.Join(p.dir, entry.Name()))
 		}
 	}
 	return added
@@ -96,10 +99,12 @@ func (p *programs) retain(hashes []meta.Hash) (added []meta.Hash) {
 func (p *programs) get(ctx context.Context, hash meta.Hash) (string, error) {
 	path := filepath.Join(p.dir, filepath.Base(string(hash)))
 	_, err, _ := p.fetches.Do(string(hash), func() (any, error) {
-		if intact(path, hash) {
-			return nil, nil
+		if !intact(path, hash) {
+			if err := p.fetch(ctx, hash, path); err != nil {
+				return nil, err
+			}
 		}
-		return nil, p.fetch(ctx, hash, path)
+		return nil, p.unpack(path)
 	})
 	if err != nil {
 		return "", fmt.Errorf("fetch program %.12s: %w", hash, err)
@@ -131,12 +136,7 @@ func (p *programs) fetch(ctx context.Context, hash meta.Hash, path string) error
 	if err := part.Chmod(0o755); err != nil {
 		return err
 	}
-	// A child that is being forked holds this descriptor until it execs, and a
-	// file that is open for writing cannot be run. This waits for such forks.
-	syscall.ForkLock.RLock()
-	err = part.Close()
-	syscall.ForkLock.RUnlock()
-	if err != nil {
+	if err := bundle.CloseExecutable(part); err != nil {
 		return err
 	}
 	return os.Rename(part.Name(), path)
