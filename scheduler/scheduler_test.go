@@ -259,3 +259,26 @@ func BenchmarkLargest(b *testing.B) {
 		}
 	}
 }
+
+func TestSpreadEndsEvenAndStaysSo(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		all := []meta.NodeName{"a", "b", "c", "d", "e"}
+		before := rapid.SliceOfN(rapid.SampledFrom(all), 1, 12).Draw(t, "nodes")
+		live, slots := all[:rapid.IntRange(1, len(all)).Draw(t, "live")], rapid.IntRange(1, 12).Draw(t, "slots")
+		var nodes []scheduler.Node
+		for _, name := range live {
+			nodes = append(nodes, scheduler.Node{Name: name})
+		}
+		after := scheduler.Spread(before, slots, live)
+		for _, move := range even.Slots(nodes, []scheduler.Topology{{Nodes: after}}) {
+			after[move.Slot] = move.To
+		}
+		counts := make([]int, len(live))
+		for _, name := range after {
+			counts[slices.Index(live, name)]++
+		}
+		if again := scheduler.Spread(after, slots, live); slices.Max(counts)-slices.Min(counts) > 1 || !slices.Equal(again, after) {
+			t.Fatalf("got %v, and then %v", after, again)
+		}
+	})
+}
