@@ -1,0 +1,5 @@
+package testenv
+
+import "syscall"
+
+func dieWithParent(*syscall.SysProcAttr, syscall.Signal) {}
