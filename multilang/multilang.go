@@ -36,7 +36,10 @@ type Command struct {
 	Conf map[string]topology.Value
 	// Timeout is how long a child that owes an answer may be silent and idle.
 	Timeout time.Duration
-	// StartTimeout takes the place of Timeout until a child has begun to work.
+	// BusyTimeout is how long it may be silent while it uses the processor. The
+	// default is ten times Timeout.
+	BusyTimeout time.Duration
+	// StartTimeout takes the place of both until a child has begun to work.
 	StartTimeout time.Duration
 }
 
@@ -49,7 +52,7 @@ func (c Command) Validate() error {
 	if len(c.Args) == 0 || c.Args[0] == "" {
 		errs = append(errs, errors.New("the command names no program"))
 	}
-	if c.Timeout < 0 || c.StartTimeout < 0 {
+	if min(c.Timeout, c.BusyTimeout, c.StartTimeout) < 0 {
 		errs = append(errs, errors.New("a timeout is negative"))
 	}
 	checkName := func(name string) {
@@ -65,19 +68,3 @@ func (c Command) Validate() error {
 	}
 	return errors.Join(errs...)
 }
-
-// Bolt returns a bolt that hands its tuples, and its ticks, to a child.
-func Bolt(c Command) topology.Bolt {
-	return topology.Manual(func(*topology.Task, *topology.Collector) (topology.ManualHandler, error) {
-		return topology.ManualHandler{}, errors.ErrUnsupported
-	})
-}
-
-// Spout returns a spout that behaves as in Storm: the child is told whether each
-// record with an id was acked or failed, and replays it by itself.
-func Spout(c Command) topology.Spout { return topology.SelfReplaying(nil) }
-
-// LoggedSpout returns a spout whose records are replayed from Spate's log, so that
-// they can feed managed state. The child gets an ack once a record is in the log,
-// and never a fail.
-func LoggedSpout(c Command) topology.Spout { return topology.Logged(nil) }

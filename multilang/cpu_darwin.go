@@ -1,0 +1,19 @@
+package multilang
+
+import (
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// cpuTime returns the processor time that a process group has used. It asks ps,
+// because the calls that it makes need cgo.
+func cpuTime(group int) (total time.Duration) {
+	out, _ := exec.Command("/bin/ps", "-o", "time=", "-g", strconv.Itoa(group)).Output()
+	for field := range strings.FieldsSeq(string(out)) {
+		used, _ := time.ParseDuration(strings.Replace(field, ":", "m", 1) + "s")
+		total += used
+	}
+	return total
+}
