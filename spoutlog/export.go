@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/spoutlog/internal/protocol"
 	"github.com/spate-stream/spate/spoutlog/internal/record"
 	"github.com/spate-stream/spate/spoutlog/logmeta"
@@ -137,7 +138,8 @@ func (o *owner) longestTail(ctx context.Context, layout logmeta.Layout, g logmet
 }
 
 // Import fills an empty log, which starts where the export did, with the chunks
-// that next returns. It knows the last one, and asks for no more.
+// that next returns. It knows the last one, and asks for no more. Bad chunks fail
+// with rpc.Invalid.
 func Import(ctx context.Context, cfg WriterConfig, next func() ([]byte, error)) error {
 	w := NewWriter(cfg)
 	defer w.Close()
@@ -158,10 +160,10 @@ func (w *Writer) fill(ctx context.Context, next func() ([]byte, error)) error {
 			return err
 		}
 		if chunk, err = record.Parse(chunk); err != nil {
-			return err
+			return rpc.Errorf(rpc.Invalid, "%v", err)
 		}
 		if chunk.Start().Offset != end {
-			return fmt.Errorf("the records at offset %d are followed by those at %d", end, chunk.Start().Offset)
+			return rpc.Errorf(rpc.Invalid, "the records at offset %d are followed by those at %d", end, chunk.Start().Offset)
 		}
 		var entries []Entry
 		for _, e := range chunk.Entries() {

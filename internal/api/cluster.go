@@ -28,6 +28,8 @@ func (s *server) clusterRoutes(route func(pattern string, scope client.Scope, se
 	const read, admin = client.ScopeRead, client.ScopeAdmin
 	route("GET /v1/status", read, answer(s.status))
 	route("GET /v1/replica", read, answer(s.replica))
+	route("GET /v1/backup", admin, s.backup)
+	route("POST /v1/restore", admin, s.restore)
 	route("GET /v1/tokens", admin, answer(s.tokens))
 	route("POST /v1/tokens", admin, change(s.grant))
 	route("DELETE /v1/tokens/{name}", admin, change(s.revoke))

@@ -135,9 +135,7 @@ func (s *State) install(h Hold) error {
 			return err
 		}
 		t = s.edit(t)
-		for i := range t.Slots {
-			t.Slots[i] = Slot{Revision: s.Version}
-		}
+		s.deploy(t, t.Deployment, make([]meta.NodeName, len(t.Slots)))
 		for _, log := range t.Logs {
 			for _, segment := range log.Segments {
 				if slices.ContainsFunc(segment.Keepers, func(k logmeta.Keeper) bool { return s.Nodes[k.Node].ID == "" }) {
@@ -207,7 +205,7 @@ func (hs Holds) Pinned() map[meta.Hash]BlobKind {
 }
 
 // Portable returns what a backup keeps of the topology: nothing that names a node
-// or a process. Its logs are empty, and start at the checkpoint.
+// or a process, and no rollback point. Its logs are empty, and start at the checkpoint.
 func (t *Topology) Portable() *Topology {
 	p := *t
 	p.Slots = make([]Slot, len(t.Slots))
@@ -216,6 +214,7 @@ func (t *Topology) Portable() *Topology {
 		p.State, p.Slots, p.Undrained = client.Killed, nil, []string{"it was being killed when it was backed up"}
 	}
 	p.StopBy, p.Purge, p.Logs = time.Time{}, false, nil
+	p.Upgrade, p.PausedUntil, p.Run, p.Deployed = nil, time.Time{}, 0, 0
 	for task := range t.Logs {
 		start := logmeta.Origin()
 		start.Offset = t.Progress[task].Offset

@@ -14,8 +14,9 @@ import (
 )
 
 func (a *app) cluster() *cobra.Command {
-	cmd := group("cluster", "Found a cluster, and manage its nodes and tokens",
-		a.clusterInit(), a.clusterToken(), a.clusterContext(), a.clusterDrain(), a.clusterRemove(), a.clusterRecover())
+	cmd := group("cluster", "Found a cluster, and manage its nodes, tokens and backups",
+		a.clusterInit(), a.clusterToken(), a.clusterContext(), a.clusterDrain(), a.clusterRemove(),
+		a.clusterBackup(), a.clusterRestore(), a.clusterRecover())
 	cmd.Example = "  spate cluster token > join-token\n  spate cluster drain node-c && spate cluster remove node-c"
 	return cmd
 }

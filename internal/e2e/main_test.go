@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -27,6 +28,8 @@ var binDir string
 func TestMain(m *testing.M) {
 	binDir = must(os.MkdirTemp("", "spate-e2e-"))
 	defer os.RemoveAll(binDir)
+	// The tests mostly wait, so more can run at once than there are cores.
+	must(0, flag.Set("test.parallel", "5")) // The command line is parsed later, and wins.
 	m.Run()
 }
 

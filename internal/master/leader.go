@@ -36,6 +36,8 @@ func (m *Master) lead(ctx context.Context) {
 	}
 	every(tick, "change the masters", m.seatMasters)
 	every(tick, "finish a kill", m.finishKills)
+	every(4*tick, "rule on an upgrade", m.tendUpgrades)
+	every(time.Second, "give up a backup or a restore", m.endLapsedHolds)
 	every(time.Second, "merge dead letters", m.mergeLetters)
 
 	arranger := arranger{placement: m.cfg.Placement}
@@ -100,6 +102,14 @@ func (m *Master) seatMasters(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (m *Master) endLapsedHolds(ctx context.Context) error {
+	if !m.state().Holds.Lapsed(time.Now()) {
+		return nil
+	}
+	_, err := m.propose(ctx, catalog.Command{Transfer: &catalog.Transfer{Step: catalog.End}})
+	return err
 }
 
 func (m *Master) finishKills(ctx context.Context) error {

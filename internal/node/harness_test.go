@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -40,6 +41,8 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	default:
+		// The tests mostly wait, so more can run at once than there are cores.
+		_ = flag.Set("test.parallel", "6") // The command line is parsed later, and wins.
 		os.Exit(m.Run())
 	}
 }
@@ -70,20 +73,25 @@ func runNode() error {
 }
 
 // recorder appends each record's id to a file in the folder args[0]. It rejects
-// negative ids until that folder has a file named "fixed". The HTTP spout's
-// parallelism is args[1].
+// negative ids until that folder has a file named "fixed", and waits while it has
+// one named "blocked". The HTTP spout's parallelism is args[1].
 func recorder(args []string) *topology.Topology {
 	t := topology.New("recorder")
+	has := func(name string) bool {
+		_, err := os.Stat(filepath.Join(args[0], name))
+		return err == nil
+	}
 	parallelism, _ := strconv.Atoi(args[1])
 	events := t.Spout("events", topology.HTTP{}).Emits("id").Parallelism(parallelism)
 	t.Bolt("record", topology.PerTask(func(*topology.Task) (topology.Handler, error) {
 		file, err := os.CreateTemp(args[0], "seen-")
 		fmt.Println("recording")
 		return topology.Handler{Execute: func(in *topology.Tuple, _ *topology.Emitter) error {
-			if in.Int("id") < 0 {
-				if _, err := os.Stat(filepath.Join(args[0], "fixed")); err != nil {
-					return topology.Reject(errors.New("negative"))
-				}
+			for has("blocked") {
+				time.Sleep(10 * time.Millisecond)
+			}
+			if in.Int("id") < 0 && !has("fixed") {
+				return topology.Reject(errors.New("negative"))
 			}
 			_, err := fmt.Fprintln(file, in.Int("id"))
 			return err
