@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -232,7 +233,7 @@ func checksum(key, value []byte) []byte {
 }
 
 func seal(key, value []byte) []byte {
-	return append(value[:len(value):len(value)], checksum(key, value)...)
+	return append(slices.Clip(value), checksum(key, value)...)
 }
 
 func unseal(key, sealed []byte) ([]byte, error) {

@@ -41,7 +41,7 @@ func TestAManifestThatDoesNotFitIsRefused(t *testing.T) {
 // Whatever is let through must be safe for every master to work with.
 func FuzzManifest(f *testing.F) {
 	f.Add([]byte(soundManifest))
-	f.Fuzz(func(t *testing.T, data []byte) {
+	f.Fuzz(func(_ *testing.T, data []byte) {
 		m, err := decodeManifest(data)
 		if err != nil {
 			return

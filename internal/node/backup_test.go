@@ -33,7 +33,7 @@ func TestABackupRestoresOntoThreeEmptyNodes(t *testing.T) {
 	archive := file.Bytes()
 	head, zipped, _ := bytes.Cut(archive, []byte("\n"))
 	plain := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(zipped)))(t)))(t)
-	token := old.Client.Context().Token
+	token := old.Context().Token
 	// The program is the test itself, so only what is made at run time can be looked for.
 	key := strings.Split(string(must(os.ReadFile(old.path("a", "credentials.pem")))(t)), "\n")[2]
 	for _, secret := range []string{token, string(meta.HashOf([]byte(token))), old.token, key} {
@@ -65,7 +65,7 @@ func TestABackupRestoresOntoThreeEmptyNodes(t *testing.T) {
 		"its checksum cut": archive[:len(archive)-1],
 		"a changed cursor": slices.Concat(head, []byte("\n"), rezipped.Bytes()),
 	} {
-		status, reply := c.curl("b", c.Client.Context().Token, "POST", "/v1/restore", bytes.NewReader(bad))
+		status, reply := c.curl("b", c.Context().Token, "POST", "/v1/restore", bytes.NewReader(bad))
 		if status != http.StatusBadRequest || !strings.Contains(reply, "damaged or incomplete") {
 			t.Errorf("with %s, the node answered %d %s", what, status, reply)
 		}
@@ -77,7 +77,7 @@ func TestABackupRestoresOntoThreeEmptyNodes(t *testing.T) {
 	})
 
 	restored := must(c.Restore(c.ctx(), bytes.NewReader(archive)))(t)
-	if len(restored.Topologies) != 1 || restored.Topologies[0].State != client.Active || restored.Cluster != old.Client.Context().Cluster {
+	if len(restored.Topologies) != 1 || restored.Topologies[0].State != client.Active || restored.Cluster != old.Context().Cluster {
 		t.Fatalf("it restored %+v", restored)
 	}
 	if waited := must(c.Wait(c.ctx(), "recorder", patience))(t); waited.Ledger != (client.Ledger{Accepted: 501, Completed: 500, DeadLettered: 1}) {

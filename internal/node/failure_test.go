@@ -70,7 +70,7 @@ func TestFrozenLeaderIsReplacedAndFenced(t *testing.T) {
 	frozen := before.Workers[slices.IndexFunc(before.Workers, func(w client.Worker) bool { return w.Node == leader })].PID
 
 	// This client is connected to the leader, and has to notice.
-	all := c.Client.Context()
+	all := c.Context()
 	all.Nodes = append([]string{c.addr(leader)}, all.Nodes...)
 	c.Client = c.connect(all)
 	must(c.List(c.ctx()))(t)

@@ -205,7 +205,7 @@ func (c *cluster) connect(to client.Context, options ...client.Option) *client.C
 
 // through returns a client that knows one node, and tries each call once.
 func (c *cluster) through(name string) *client.Client {
-	one := c.Client.Context()
+	one := c.Context()
 	one.Nodes = []string{c.addr(name)}
 	return c.connect(one, client.WithPatience(0))
 }
@@ -315,7 +315,7 @@ func (c *cluster) awaitReady() client.Status {
 			return slices.ContainsFunc(t.Workers, func(w client.Worker) bool { return !w.Ready })
 		})
 	})
-	all := c.Client.Context()
+	all := c.Context()
 	all.Nodes = nil
 	for _, n := range status.Nodes {
 		all.Nodes = append(all.Nodes, n.Addr)

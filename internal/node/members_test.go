@@ -42,7 +42,7 @@ func TestRollingRestartAndReplacement(t *testing.T) {
 		c.awaitReady()
 	}
 	c.settle()
-	if status, reply := c.curl("b", c.Client.Context().Token, "GET", "/v1/status", nil); status != http.StatusOK || !strings.Contains(reply, `"addr":"localhost:`) {
+	if status, reply := c.curl("b", c.Context().Token, "GET", "/v1/status", nil); status != http.StatusOK || !strings.Contains(reply, `"addr":"localhost:`) {
 		t.Fatalf("by its new name b answers %d %s", status, reply)
 	}
 
@@ -117,7 +117,7 @@ func TestTokensAndStrangers(t *testing.T) {
 		{"wrong", "GET", "/v1/status", http.StatusUnauthorized},
 		{"", "GET", "/v1/status", http.StatusUnauthorized},
 		{"", "GET", "/", http.StatusUnauthorized},
-		{c.Client.Context().Token, "POST", "/node/v1/read", http.StatusUnauthorized},
+		{c.Context().Token, "POST", "/node/v1/read", http.StatusUnauthorized},
 	} {
 		if got, reply := c.curl("w", tc.token, tc.method, tc.path, nil); got != tc.want {
 			t.Errorf("%s %s gave %d %s, want %d", tc.method, tc.path, got, reply, tc.want)

@@ -72,7 +72,7 @@ func TestTopologyFromSubmitToPurge(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		// A reader of unknown length is sent in chunks.
 		body := io.MultiReader(strings.NewReader(`{"id": -1}`))
-		if status, reply := c.curl(name, c.Client.Context().Token, "POST", "/v1/topologies/recorder/spouts/events", body); status != http.StatusOK {
+		if status, reply := c.curl(name, c.Context().Token, "POST", "/v1/topologies/recorder/spouts/events", body); status != http.StatusOK {
 			t.Fatalf("a send through %s gave %d %s", name, status, reply)
 		}
 	}
