@@ -190,7 +190,7 @@ func (p *csvParser) noHeader() error {
 	if len(p.titles) == 0 {
 		return nil
 	}
-	return fmt.Errorf("found no header that names any of the fields %q; the first row is %.100q", p.fields, p.titles[0])
+	return fmt.Errorf("no row names any of the fields %q; the first row is %.100q", p.fields, p.titles[0])
 }
 
 // findNames splits a row at the delimiter that gives the most cells.

@@ -24,6 +24,9 @@ const (
 // may yet grow. The reader passes it on, and keeps a half-written record for later.
 var ErrPending = errors.New("no more input yet")
 
+// ErrHeader is in the error of an input whose header cannot be read.
+var ErrHeader = errors.New("bad header")
+
 // A Position is a place between records: the bytes and the lines before it.
 type Position struct{ Offset, Lines int64 }
 
@@ -72,7 +75,7 @@ func (r *Reader) Resume(at Position, skip func(n int64) error) error {
 	}
 	n := at.Offset - r.at.Offset
 	if n < 0 {
-		return errors.New("the header reaches past the position to resume from")
+		return fmt.Errorf("%w: it reaches past the position to resume from", ErrHeader)
 	}
 	buffered := min(n, int64(len(r.text)))
 	r.text, r.at = r.text[buffered:], at
@@ -108,7 +111,7 @@ func (r *Reader) readHeader() error {
 	for r.headed != nil && r.headed.WantsHeader() {
 		err := r.cut()
 		if p, ok := r.headed.(*csvParser); ok && errors.Is(err, io.EOF) && p.noHeader() != nil {
-			return p.noHeader()
+			return fmt.Errorf("%w: %w", ErrHeader, p.noHeader())
 		}
 		switch {
 		case err != nil:
@@ -121,7 +124,7 @@ func (r *Reader) readHeader() error {
 			err = r.headed.Header(r.record)
 		}
 		if err != nil {
-			return fmt.Errorf("line %d: %w", r.line, err)
+			return fmt.Errorf("%w by line %d: %w", ErrHeader, r.line, err)
 		}
 	}
 	r.headed = nil

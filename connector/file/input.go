@@ -4,6 +4,7 @@ package file
 import (
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 
 	"golang.org/x/text/encoding"
@@ -57,9 +58,42 @@ func (in Input) Emits() []string {
 	return in.Fields
 }
 
-// Spout returns a logged spout that emits each record of the input once.
-func Spout(in Input) topology.Spout { return Lines(in.Path) }
-
 // Each calls f with the values of each record, outside any topology, as for a
 // lookup table. It stops at the first record that cannot be read. The slice is reused.
-func (in Input) Each(f func(values []topology.Value) error) error { return errors.ErrUnsupported }
+func (in Input) Each(f func(values []topology.Value) error) error {
+	in, err := in.resolve()
+	if err != nil {
+		return err
+	}
+	files, err := find(localDisk{}, in.Path)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		if err := in.eachOf(file.name, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (in Input) eachOf(name string, f func([]topology.Value) error) error {
+	s, err := in.open(localDisk{}, name, false)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	for {
+		if err = s.next(everyTurn); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err = s.bad; err == nil {
+			err = f(s.values)
+		}
+		if err != nil {
+			return s.locate(err)
+		}
+	}
+}

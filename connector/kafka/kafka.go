@@ -30,8 +30,10 @@ type TLS struct {
 // SASL is a login. The password is never shown or stored.
 type SASL struct {
 	// Mechanism is plain, scram-sha-256 or scram-sha-512.
-	Mechanism      string
-	User, Password string
+	Mechanism string
+	User      string
+	// Password is called on the worker, for each connection.
+	Password func() (string, error)
 }
 
 // An Input says which topics to read, and how.
