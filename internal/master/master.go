@@ -96,16 +96,6 @@ func (m *Master) Run(ctx context.Context) error {
 			m.watch.tick(time.Now(), leader != "")
 		}
 	})
-	wg.Go(func() {
-		for uplink.Pause(ctx, 4*tick) {
-			if !m.leads.Load() {
-				continue
-			}
-			if err := m.tendUpgrades(ctx); err != nil && ctx.Err() == nil {
-				m.cfg.Log.Warn("could not rule on an upgrade", "error", err)
-			}
-		}
-	})
 	return m.group.Lead(ctx, m.lead)
 }
 

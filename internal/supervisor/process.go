@@ -119,6 +119,9 @@ func (s *slot) start(ctx context.Context, spec Spec) (*process, error) {
 	if info, err := os.Stat(spec.SubmitDir); err == nil && info.IsDir() && s.account.canEnter(spec.SubmitDir) == nil {
 		p.cmd.Dir = spec.SubmitDir
 	}
+	if err := s.programs.enterBundle(p.cmd); err != nil {
+		return nil, err
+	}
 	if err := p.launch(); err != nil {
 		p.closeFiles()
 		return nil, err

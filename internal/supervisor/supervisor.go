@@ -4,6 +4,7 @@
 // Its folder holds:
 //
 //	programs/HASH                 checked copies of code, ready to run
+//	programs/HASH.d/              the files of code that is a bundle
 //	scratch/TOPOLOGY/SLOT/        a slot's own folder
 //	output/TOPOLOGY/SLOT.log      what the slot's workers wrote, and SLOT.log.1 before it
 package supervisor
