@@ -69,7 +69,7 @@ func (w *world) fault(percent int) bool { return !w.calm && w.rand.IntN(100) < p
 func (w *world) send(deliver func()) {
 	switch {
 	case w.fault(6):
-	case w.fault(6):
+	case w.fault(7):
 		w.after(w.rand.IntN(10*timeout), deliver)
 	case w.fault(3):
 		w.after(w.rand.IntN(10*timeout), deliver)
