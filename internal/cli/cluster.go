@@ -219,7 +219,7 @@ func (a *app) clusterRecover() *cobra.Command {
 		Short: "Go on with one master, after a majority was lost for good",
 		Long: `Make the stopped master in DIR the cluster's only one, after a majority of the
 masters was lost for good. Changes that this master had not heard of are lost.
-The other masters are removed, and must join again with empty directories. It
+The other masters are removed, and must join again as new nodes. It
 leaves a new admin context in DIR/context.yaml and a join token in DIR/join-token.`,
 		Example: "  spate cluster recover --dir /var/lib/spate && spate node --dir /var/lib/spate",
 		Args:    positional(),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -64,7 +65,10 @@ func nodeFlags(cmd *cobra.Command, cfg *node.Config, founding *node.Founding) {
 	flags.Var((*roleList)(&cfg.Roles), "roles", "master, worker or master,worker (default: both for the first three nodes, then worker)")
 	flags.StringVar(&cfg.Bind, "bind", "", fmt.Sprintf("the `host[:port]` to listen on, for TCP and UDP (default: every address, port %d)", node.DefaultPort))
 	flags.StringVar(&cfg.Advertise, "advertise", "", "the `host[:port]` at which others reach the node (default: that of --bind)")
-	flags.StringVar(&cfg.WorkerUser, "worker-user", "", "the `user` as whom workers run; the node must then run as root")
+	flags.Func("worker-user", "the `user` as whom workers run, which needs a node that runs as root; '' is the node's own", func(user string) error {
+		cfg.WorkerUser = &user
+		return nil
+	})
 	flags.StringVar(&founding.Cluster, "cluster", "", "when founding, the cluster's `name` (default: a new one)")
 	flags.IntVar(&founding.Copies, "copies", node.DefaultCopies, "when founding, the `number` of copies of each spout log: 1, 3 or 5")
 }
@@ -85,7 +89,8 @@ The first node founds the cluster with --init, which leaves an admin context in
 DIR/context.yaml and a join token in DIR/join-token. Every other node joins with
 that token, from the file named by --join or from ` + envJoinToken + `. A node
 remembers its name, roles, addresses and worker user, and ignores --init once it
-is a member, so the same command also restarts it.`,
+is a member, so the same command also restarts it. The first node keeps the list of
+nodes in its DIR/context.yaml up to date, so copy that file once all have joined.`,
 		Example: `  spate node --dir /var/lib/spate --advertise a.example.com --init
   spate node --dir /var/lib/spate --advertise b.example.com --join ./join-token
   spate node --dir /var/lib/spate`,
@@ -128,9 +133,27 @@ is a member, so the same command also restarts it.`,
 			return err
 		}
 		cfg.Log = slog.New(slog.NewTextHandler(a.stderr, nil))
+		cfg.Members = func(addrs []string) {
+			if err := listNodes(filepath.Join(cfg.Dir, adminContextFile), addrs); err != nil {
+				cfg.Log.Warn("cannot list the cluster's nodes in the admin context", "error", err)
+			}
+		}
 		return node.Run(ctx, cfg)
 	})
 	return cmd
+}
+
+// listNodes brings a context up to date, if there is one. A founder's would
+// otherwise name only itself, and be of no use once that node is down.
+func listNodes(path string, addrs []string) error {
+	admin, err := client.LoadContext(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil || slices.Equal(admin.Nodes, addrs) {
+		return err
+	}
+	admin.Nodes = addrs
+	return admin.Save(path)
 }
 
 // prepareNode founds the cluster or reads the join token. A member needs neither,

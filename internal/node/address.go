@@ -61,7 +61,9 @@ func (m *member) listen(cfg Config) (*mesh.Port, error) {
 		port = bindPort
 	}
 	m.Bind, m.Node.Addr = net.JoinHostPort(bindHost, bindPort), net.JoinHostPort(host, port)
-	m.WorkerUser = cmp.Or(cfg.WorkerUser, m.WorkerUser)
+	if cfg.WorkerUser != nil {
+		m.WorkerUser = *cfg.WorkerUser
+	}
 	return bound, nil
 }
 

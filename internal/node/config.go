@@ -43,14 +43,16 @@ type Config struct {
 	Advertise string
 	// JoinToken is used if Dir holds no node yet, and is ignored otherwise.
 	JoinToken string
-	// WorkerUser, if set, is the user as whom worker processes run. It is remembered.
-	WorkerUser string
+	// WorkerUser is the user as whom worker processes run, where "" is the node's
+	// own. It is remembered, and nil keeps it.
+	WorkerUser *string
 	// WorkerEnv holds NAME=VALUE settings for worker processes. It is not remembered.
 	WorkerEnv []string
 	// Log defaults to slog.Default().
 	Log *slog.Logger
-	// Started, unless nil, is called once the node is a member and is listening.
-	Started func(Info)
+	// Members, unless nil, is called with the addresses of the cluster's nodes, at
+	// the start and whenever they change.
+	Members func(addrs []string)
 }
 
 // Info describes the node in a data directory.

@@ -213,7 +213,7 @@ func apply(ctx context.Context, invitation nodeapi.Invitation, application nodea
 
 // Recover makes the stopped master in dir the cluster's only one, after a
 // majority of masters was lost for good. The other masters are removed, and
-// must join again with empty directories. It returns a new admin context and
+// must join again as new nodes. It returns a new admin context and
 // join token.
 func Recover(path string) (Founded, error) {
 	m, err := loadMember(path)

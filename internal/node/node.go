@@ -64,7 +64,7 @@ func Run(ctx context.Context, cfg Config) error {
 	}
 	defer n.port.Close()
 	n.log = n.log.With("node", n.Node.Name)
-	return n.run(ctx, cfg.WorkerEnv, cfg.Started)
+	return n.run(ctx, cfg)
 }
 
 // identify loads the node's identity or joins for one, and binds its port.
@@ -77,6 +77,7 @@ func (n *node) identify(ctx context.Context, cfg Config) error {
 		if errors.Is(err, errDamaged) {
 			n.log.Error("the node has lost its identity, and joins anew", "cause", err)
 			cfg.Name, cfg.Bind, cfg.Advertise = cmp.Or(cfg.Name, string(n.Node.Name)), cmp.Or(cfg.Bind, n.Bind), cmp.Or(cfg.Advertise, n.Node.Addr)
+			cfg.WorkerUser = cmp.Or(cfg.WorkerUser, new(n.WorkerUser))
 		}
 		n.authority = nil
 		n.member, err = newMember(cfg)
@@ -187,7 +188,7 @@ func (n *node) startGossip() (*membership.Gossip, error) {
 	})
 }
 
-func (n *node) run(ctx context.Context, workerEnv []string, started func(Info)) (err error) {
+func (n *node) run(ctx context.Context, cfg Config) (err error) {
 	remembered, err := load[*catalog.State](n.dir.file(viewFile))
 	if err != nil {
 		n.log.Warn("the node's last view of the cluster is lost; it waits for the masters", "cause", err)
@@ -227,7 +228,7 @@ func (n *node) run(ctx context.Context, workerEnv []string, started func(Info)) 
 		bindHost, _, _ := net.SplitHostPort(n.Bind)
 		parts.Agent, err = agent.Open(agent.Config{
 			Dir: n.dir.path, Name: n.Node.Name, Boot: own.Boot, BindHost: bindHost, AdvertiseHost: n.host(), User: n.WorkerUser,
-			Env: workerEnv, Link: n.link, Depot: parts.Depot, Log: n.log,
+			Env: cfg.WorkerEnv, Link: n.link, Depot: parts.Depot, Log: n.log,
 			Keepers: n.port.Route(mesh.Keeper, n.creds.ServerConfig(n.members(func(pki.Identity) bool { return true }))),
 			Probes:  n.port.Route(mesh.Probe, n.creds.ServerConfig(n.members(pki.Identity.IsNode))),
 		})
@@ -236,11 +237,11 @@ func (n *node) run(ctx context.Context, workerEnv []string, started func(Info)) 
 		}
 	}
 	n.log.Info("the node has started", "cluster", n.Cluster, "roles", n.Node.Roles(), "addr", n.Node.Addr)
-	return n.serve(ctx, parts, own, started)
+	return n.serve(ctx, parts, own, cfg.Members)
 }
 
 // serve runs the node's parts until ctx ends or one of them fails.
-func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence, started func(Info)) error {
+func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence, members func([]string)) error {
 	base, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	group, base := errgroup.WithContext(base)
@@ -262,6 +263,9 @@ func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence
 	run(parts.Depot.Tend)
 	run(n.remember)
 	run(n.renew)
+	if members != nil {
+		run(func(ctx context.Context) { n.announce(ctx, members) })
+	}
 	group.Go(func() error {
 		return n.link.Run(base, func() nodeapi.Heartbeat {
 			beat := nodeapi.Heartbeat{Presence: own}
@@ -277,9 +281,6 @@ func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence
 	if parts.Master != nil {
 		group.Go(func() error { return parts.Master.Run(base) })
 	}
-	if started != nil {
-		started(n.info())
-	}
 
 	working, stopWork := context.WithCancel(ctx)
 	defer stopWork()
@@ -292,47 +293,4 @@ func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence
 	_ = server.Close() // Clients see a broken connection, and move on.
 	stop()
 	return errors.Join(group.Wait(), err)
-}
-
-// remember keeps the view on disk, so that after a restart the node can find the
-// masters, check tokens and give a status even if they have no quorum. It also keeps
-// the spare credentials up with renewals.
-func (n *node) remember(ctx context.Context) {
-	saved, failing, certified := n.view.State(), false, n.creds.Leaf()
-	for {
-		live := uplink.Pause(ctx, time.Second)
-		if leaf := n.creds.Leaf(); leaf != certified {
-			certified = leaf
-			n.dir.mendIdentity(n.log)
-		}
-		if state := n.view.State(); state.Revision != saved.Revision || !live && state != saved {
-			err := save(n.dir, viewFile, state)
-			if err == nil {
-				saved = state
-			} else if !failing {
-				n.log.Warn("cannot save the node's view of the cluster", "error", err)
-			}
-			failing = err != nil
-		}
-		if !live {
-			return
-		}
-	}
-}
-
-// renew keeps the node's certificate fresh, and naming its advertised host.
-func (n *node) renew(ctx context.Context) {
-	sign := func(ctx context.Context, request []byte) (leaf, ca []byte, err error) {
-		if n.authority != nil {
-			leaf, err = n.authority.Sign(request, nodeapi.Identity(n.Node), pki.NodeLifetime, n.host())
-			return leaf, n.authority.Certificate(), err
-		}
-		signed, err := uplink.Call(ctx, n.link, nodeapi.Sign, nodeapi.Signing{Request: request, Host: n.host()})
-		return signed.Leaf, signed.CA, err
-	}
-	path := n.dir.file(credentialsFile)
-	for n.creds.Leaf().VerifyHostname(n.host()) != nil && n.creds.Renew(ctx, sign, path) != nil && uplink.Pause(ctx, time.Second) {
-		n.log.Debug("waiting to have the new address certified")
-	}
-	n.creds.KeepFresh(ctx, sign, path, n.log)
 }
