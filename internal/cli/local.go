@@ -16,11 +16,12 @@ import (
 	"github.com/spate-stream/spate/internal/workerapi"
 )
 
-const targetHelp = `TARGET is a Go package, by folder or import path, or a built program. Its main
-function passes a topology to spate.Main. ARGS are the program's own.`
+const targetHelp = `TARGET is a pipeline file (.yaml), a Go package, by folder or import path, or a
+built program. A pipeline takes each ${NAME} from this command's environment. A
+program's main function passes a topology to spate.Main, and ARGS are its own.`
 
 func (a *app) openProgram(ctx context.Context, target string) (*program.Program, error) {
-	return program.Open(ctx, target, func() { a.say("building %s", target) })
+	return program.Open(ctx, target, a.say)
 }
 
 func (a *app) run() *cobra.Command {
@@ -28,7 +29,7 @@ func (a *app) run() *cobra.Command {
 		Use:     "run TARGET [-- ARGS]",
 		Short:   "Run a topology in one process, with no cluster",
 		Long:    "Run a topology in one process, until its input ends or it is interrupted.\n\n" + targetHelp,
-		Example: "  spate run ./examples/wordcount -- --input book.txt --output counts.tsv",
+		Example: "  INPUT=access.log OUTPUT=hourly.jsonl spate run traffic.yaml\n  spate run ./examples/wordcount -- --input book.txt --output counts.tsv",
 		Args:    targetAndArgs,
 		RunE: action(func(ctx context.Context, args []string) error {
 			p, err := a.openProgram(ctx, args[0])
@@ -69,7 +70,11 @@ func (a *app) check() *cobra.Command {
 			if d.Protocol != workerapi.Protocol {
 				return fmt.Errorf("%s speaks protocol %d and this command speaks %d; build both from one release of Spate", args[0], d.Protocol, workerapi.Protocol)
 			}
-			return a.printGraph(&d.Graph)
+			err = a.printGraph(&d.Graph)
+			if uploads := program.Uploads(d.Include); len(uploads) > 0 {
+				a.print("\nUPLOADS\n%s", strings.Join(uploads, "\n"))
+			}
+			return err
 		}),
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/spate-stream/spate/internal/bundle"
 	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/workerapi"
 )
@@ -21,8 +22,22 @@ const (
 	maxComplaint    = 16 << 10
 )
 
-// Describe runs the program as far as spate.Main, which reports its graph.
-func (p *Program) Describe(ctx context.Context, args []string) (workerapi.Description, error) {
+// Describe returns the program's graph, and each file that must go with it.
+func (p *Program) Describe(ctx context.Context, args []string) (d workerapi.Description, err error) {
+	if p.isPipeline {
+		d, err = p.describePipeline(args)
+	} else if d, err = p.ask(ctx, args); err == nil {
+		var dir string
+		if dir, err = os.Getwd(); err == nil {
+			d.Include, err = bundle.List(d.Include, bundle.DataPaths(&d.Graph, dir))
+		}
+	}
+	p.files = d.Include
+	return d, err
+}
+
+// ask runs the program as far as spate.Main, which describes it.
+func (p *Program) ask(ctx context.Context, args []string) (workerapi.Description, error) {
 	var d workerapi.Description
 	// A file, unlike a pipe, needs no reader, and no child can hold it open.
 	answer, err := os.CreateTemp("", "spate-describe-")

@@ -16,6 +16,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"github.com/spate-stream/spate/internal/meta"
 )
 
 const module = "github.com/spate-stream/spate"
@@ -23,32 +25,43 @@ const module = "github.com/spate-stream/spate"
 // Native is this machine's platform, as GOOS/GOARCH.
 const Native = runtime.GOOS + "/" + runtime.GOARCH
 
-// A Program is an executable for this machine that links Spate.
+// A Program is an executable for this machine that links Spate, or a pipeline file.
 type Program struct {
-	// Path is absolute, and valid until Close.
+	// Path is the executable's. It is absolute, and valid until Close.
 	Path string
 
 	target string
 	source *source // nil for a program that came built
 	temp   string
+	say    func(format string, args ...any)
+	// isPipeline means that there is no executable: spate itself runs the file.
+	isPipeline bool
+	// files are those that the last description listed.
+	files []meta.Include
 }
 
 // A source is an argument of go build, and the folder to run it in.
 type source struct{ dir, pkg string }
 
-// Open takes a built program, or builds a Go package given by folder, file or
-// import path. It calls building before a build starts.
-func Open(ctx context.Context, target string, building func()) (*Program, error) {
-	p := &Program{target: target}
+// Open takes a pipeline file or a built program, or builds a Go package given by
+// folder, file or import path. It tells of its progress through say, which may be nil.
+func Open(ctx context.Context, target string, say func(format string, args ...any)) (*Program, error) {
+	p := &Program{target: target, say: say}
+	if say == nil {
+		p.say = func(string, ...any) {}
+	}
 	if err := p.locate(); err != nil {
 		return nil, err
 	}
+	if p.isPipeline {
+		return p, nil
+	}
 	var err error
 	if p.source != nil {
-		if p.temp, err = os.MkdirTemp("", "spate-build-"); err != nil {
+		if err := p.makeTemp(); err != nil {
 			return nil, err
 		}
-		building()
+		p.say("building %s", target)
 		p.Path, err = p.build(ctx, Native)
 	}
 	if err == nil {
@@ -59,6 +72,13 @@ func Open(ctx context.Context, target string, building func()) (*Program, error)
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *Program) makeTemp() (err error) {
+	if p.temp == "" {
+		p.temp, err = os.MkdirTemp("", "spate-build-")
+	}
+	return err
 }
 
 // Close deletes what was built.
@@ -75,27 +95,38 @@ func (p *Program) locate() error {
 	switch {
 	case err == nil && info.IsDir():
 		p.source = &source{dir: abs, pkg: "."}
-	case ext == ".yaml" || ext == ".yml":
-		return fmt.Errorf("%s is a pipeline file, which this release cannot run; give a Go package or a built program", p.target)
+	case err == nil && (ext == ".yaml" || ext == ".yml"):
+		p.isPipeline = true
 	case err == nil && ext == ".go":
 		p.source = &source{dir: filepath.Dir(abs), pkg: abs}
 	case err == nil && info.Mode().IsRegular():
 		p.Path = abs
 	case err == nil:
-		return fmt.Errorf("%s is neither a Go package nor a built program", p.target)
+		return fmt.Errorf("%s is neither a pipeline file, a Go package nor a built program", p.target)
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
-	case nested && strings.Contains(host, ".") && host[0] != '.' && host[0] != '-':
+	case ext != ".yaml" && ext != ".yml" && nested && strings.Contains(host, ".") && host[0] != '.' && host[0] != '-':
 		p.source = &source{pkg: p.target}
 	default:
-		return fmt.Errorf("%s does not exist; give the folder of a Go package, its import path, or a built program", p.target)
+		return fmt.Errorf("%s does not exist; give a pipeline file, the folder of a Go package, its import path, or a built program", p.target)
 	}
 	return nil
 }
 
-// For returns the path of the program built for a platform, given as GOOS/GOARCH.
+// For returns the path of what to upload for a platform, given as GOOS/GOARCH: the
+// executable or, if Describe has listed files, a bundle.
 func (p *Program) For(ctx context.Context, platform string) (string, error) {
+	executable, err := p.executable(ctx, platform)
+	if err != nil || len(p.files) == 0 {
+		return executable, err
+	}
+	return p.pack(executable)
+}
+
+func (p *Program) executable(ctx context.Context, platform string) (string, error) {
 	switch {
+	case p.isPipeline:
+		return "", nil
 	case platform == Native:
 		return p.Path, nil
 	case p.source == nil:

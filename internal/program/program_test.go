@@ -13,12 +13,12 @@ import (
 
 func TestAPackageIsBuiltAndDescribed(t *testing.T) {
 	t.Parallel()
-	p, err := program.Open(t.Context(), "github.com/spate-stream/spate/examples/wordcount", func() {})
+	p, err := program.Open(t.Context(), "github.com/spate-stream/spate/examples/wordcount", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer p.Close()
-	built, err := program.Open(t.Context(), p.Path, func() { t.Error("a built program was built") })
+	built, err := program.Open(t.Context(), p.Path, func(string, ...any) { t.Error("a built program was built") })
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -64,7 +64,7 @@ func TestWhatIsNoTopologyIsRefused(t *testing.T) {
 		foreign:                          "does not import",
 		filepath.Join(foreign, "run.sh"): "nor a built Go program",
 	} {
-		p, err := program.Open(t.Context(), target, func() {})
+		p, err := program.Open(t.Context(), target, nil)
 		if err == nil {
 			_, err = p.Describe(t.Context(), nil)
 			p.Close()

@@ -16,8 +16,12 @@ import (
 )
 
 // Run runs the program in local mode, with this process's standard files and
-// signals. If the program fails, the error wraps an *exec.ExitError.
+// signals. If the program fails, the error wraps an *exec.ExitError. A pipeline
+// file runs in this process, which then exits.
 func (p *Program) Run(args []string) error {
+	if p.isPipeline {
+		return p.runPipeline(args)
+	}
 	// Linux sends the parent-death signal when the starting thread ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()

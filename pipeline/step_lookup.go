@@ -1,0 +1,172 @@
+package pipeline
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spate-stream/spate/connector/file"
+	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/bundle"
+	"github.com/spate-stream/spate/internal/suggest"
+	"github.com/spate-stream/spate/topology"
+)
+
+type lookupSettings struct {
+	Table    string   `yaml:"table,required" doc:"A file, which is uploaded with the pipeline. A relative path starts at the pipeline's folder."`
+	Format   Format   `yaml:"format" doc:"The table's format. The default is jsonl for .jsonl and .ndjson, and else csv."`
+	Encoding string   `yaml:"encoding" doc:"The table's, if it has no byte-order mark. The default is UTF-8."`
+	By       []string `yaml:"by,required" doc:"The fields to look up."`
+	Key      []string `yaml:"key" doc:"The columns that hold them. The default is those of the same names."`
+	Add      []string `yaml:"add" doc:"The columns to add to each tuple. The default is all but the key."`
+	Missing  string   `yaml:"missing" enum:"keep,drop,reject" doc:"What becomes of a tuple with no row. The default is to keep it, with nulls."`
+}
+
+// A table holds the added values of each row, by key.
+type table map[string][]topology.Value
+
+func planLookup(s *Step, c *lookupSettings) Bolt {
+	s.ReadEach(c.By)
+	if !s.Given(&c.Key) {
+		c.Key = c.By
+	} else if len(c.Key) != len(c.By) {
+		s.Mistake(&c.Key, "key names %d columns, and by names %d fields", len(c.Key), len(c.By))
+	}
+	rows := s.readTable(c)
+	return Bolt{Output: Output{Fields: c.Add}, Keeps: true, Chains: true, New: func(l Layout) topology.Bolt {
+		by, places, nulls := indexes(c.By, l.In), indexes(c.Add, l.Out), make([]topology.Value, len(c.Add))
+		return l.Rows(func() RowFunc {
+			var key []byte
+			return func(in, out []topology.Value, emitter *topology.Emitter) error {
+				key = appendTableKey(key[:0], in, by)
+				row, found := rows[string(key)]
+				switch {
+				case found:
+				case c.Missing == "drop":
+					return nil
+				case c.Missing == "reject":
+					return topology.Reject(fmt.Errorf("%s has no row for %s", filepath.Base(c.Table), describeKey(in, by)))
+				default:
+					row = nulls
+				}
+				for i, place := range places {
+					if place >= 0 {
+						out[place] = row[i]
+					}
+				}
+				return emit(emitter, out)
+			}
+		})
+	}}
+}
+
+// indexes returns the place of each name among fields, or -1.
+func indexes(names, fields []string) []int {
+	places := make([]int, len(names))
+	for i, name := range names {
+		places[i] = slices.Index(fields, name)
+	}
+	return places
+}
+
+// appendTableKey goes by the text of each value, since a CSV file cannot tell 42 from "42".
+func appendTableKey(key []byte, row []topology.Value, places []int) []byte {
+	for _, place := range places {
+		start := len(key)
+		switch v := batch.Boxed(row[place]).Unbox(); v.Kind {
+		case batch.Null:
+		case batch.String:
+			key = append(key, v.Str...)
+		default:
+			key = batch.AppendJSON(key, v)
+		}
+		key = binary.BigEndian.AppendUint32(key, uint32(len(key)-start))
+	}
+	return key
+}
+
+func describeKey(row []topology.Value, places []int) string {
+	parts := make([]string, len(places))
+	for i, place := range places {
+		parts[i] = fmt.Sprintf("%.80q", row[place].String())
+	}
+	return strings.Join(parts, ", ")
+}
+
+// readTable reads the step's table, and fills in the default of c.Add.
+func (s *Step) readTable(c *lookupSettings) table {
+	var fallback format.Format = format.CSV{}
+	if ext := filepath.Ext(strings.TrimSuffix(c.Table, ".gz")); ext == ".jsonl" || ext == ".ndjson" {
+		fallback = format.JSONL{}
+	}
+	in := file.Input{Path: s.Bring(&c.Table), Encoding: s.encoding(&c.Encoding)}
+	if in.Format, _ = s.Reader(&c.Format, fallback); s.broken {
+		return nil
+	}
+	columns, err := columnsOf(in)
+	if err != nil {
+		s.Mistake(&c.Table, "%v", err)
+		return nil
+	}
+	if !s.Given(&c.Add) {
+		c.Add = without(columns, c.Key)
+	}
+	for _, names := range [][]string{c.Key, c.Add} {
+		for i, name := range names {
+			if !slices.Contains(columns, name) {
+				s.Mistake(&names[i], "%s has no column %q%s", c.Table, name, suggest.Ending(name, columns))
+			}
+		}
+	}
+	if s.broken {
+		return nil
+	}
+
+	in.Fields = union(c.Key, c.Add)
+	rows, key, added := table{}, indexes(c.Key, in.Fields), indexes(c.Add, in.Fields)
+	s.Check(&c.Table, in.Each(func(values []topology.Value) error {
+		if slices.ContainsFunc(key, func(place int) bool { return values[place].IsNull() }) {
+			return nil
+		}
+		row, k := make([]topology.Value, len(added)), string(appendTableKey(nil, values, key))
+		for i, place := range added {
+			row[i] = values[place]
+		}
+		if other, taken := rows[k]; taken && !slices.Equal(other, row) {
+			return fmt.Errorf("the table has two different rows for %s", describeKey(values, key))
+		}
+		rows[k] = row
+		return nil
+	}))
+	return rows
+}
+
+// columnsOf returns the names that any of a table's records has.
+func columnsOf(in file.Input) (columns []string, err error) {
+	if info, err := os.Stat(in.Path); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() || info.Size() > bundle.MaxSize {
+		return nil, errors.New("a table must be a file of at most 64 MiB")
+	}
+	if columns = in.Format.Fields(); columns != nil {
+		return columns, nil
+	}
+	in.Fields = []string{topology.Rest}
+	err = in.Each(func(values []topology.Value) error {
+		for name := range values[0].Map() {
+			if !slices.Contains(columns, name) {
+				columns = append(columns, name)
+			}
+		}
+		return nil
+	})
+	if err == nil && len(columns) == 0 {
+		err = errors.New("the table has no rows")
+	}
+	return columns, err
+}
