@@ -60,7 +60,8 @@ type Freshness struct {
 
 // Query calls each with the chosen rows, which all come from the latest committed
 // checkpoint. A row is a JSON object of the key's fields and then the value's, or
-// "value" for a scalar. An error from each ends the query, and is returned.
+// "value" for a scalar. Rows come in order of key unless they are very many. An
+// error from each ends the query, and is returned.
 func (c *Client) Query(ctx context.Context, name, bolt string, q Query, each func(row json.RawMessage) error) (fresh Freshness, err error) {
 	path := topologyPath(name) + "/state/" + url.PathEscape(bolt) + "?" + q.Values().Encode()
 	err = c.retry(ctx, func(node string) error {

@@ -19,6 +19,7 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
 )
@@ -54,8 +55,8 @@ func Open(dir string) (*Store, error) {
 		os.MkdirAll(s.blobs, 0o700),
 		os.MkdirAll(s.damaged, 0o700),
 		os.MkdirAll(s.tmp, 0o700),
-		syncDir(dir),
-		syncDir(filepath.Dir(dir)),
+		disk.SyncDir(dir),
+		disk.SyncDir(filepath.Dir(dir)),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("open the blob store: %w", err)
@@ -97,7 +98,7 @@ func (s *Store) commit(tmp *os.File, hash meta.Hash) error {
 	if err := os.Rename(tmp.Name(), filepath.Join(s.blobs, string(hash))); err != nil {
 		return err
 	}
-	if err := syncDir(s.blobs); err != nil {
+	if err := disk.SyncDir(s.blobs); err != nil {
 		return err
 	}
 	fault.Point("blob.after-sync")
@@ -231,13 +232,4 @@ func digest(r io.Reader) (meta.Hash, int64, error) {
 	sum := sha256.New()
 	size, err := io.Copy(sum, r)
 	return meta.Hash(hex.EncodeToString(sum.Sum(nil))), size, err
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }
