@@ -82,12 +82,12 @@ func (t trial) schedule(masters, workers []string) schedule.Schedule {
 	if t.mutant != nil {
 		return t.mutant.schedule
 	}
-	o := schedule.Options{Masters: masters, Workers: workers, Episodes: t.episodes}
+	o := schedule.Options{Masters: masters, Workers: workers, Episodes: t.episodes, Actions: workload.Actions}
 	switch t.workload {
 	case wordcount:
 		return schedule.Deaths(t.seed, o)
 	case exact:
-		o.Exact, o.Actions = true, []string{workload.Rescale, workload.Upgrade}
+		o.Exact, o.Certain = true, 2
 	}
 	return schedule.Draw(t.seed, o)
 }

@@ -26,6 +26,8 @@ func (n *Nemesis) inject(ctx context.Context, f schedule.Fault) (fired func() bo
 	switch f.Kind {
 	case schedule.KillWorker:
 		return signal(syscall.SIGKILL, false, true)
+	case schedule.Restart:
+		return signal(syscall.SIGTERM, true, false)
 	case schedule.Pause:
 		return signal(syscall.SIGSTOP, true, true)
 	case schedule.PauseNode:

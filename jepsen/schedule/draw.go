@@ -14,9 +14,10 @@ type Options struct {
 	Episodes int
 	// Exact says that the topology has managed state, and so reaches more crash points.
 	Exact bool
-	// Actions are what an operator may do meanwhile. Each is done at least once,
-	// if there are as many episodes.
+	// Actions are what an operator does now and then. The first Certain of them are
+	// each done at least once, if there are as many episodes.
 	Actions []string
+	Certain int
 }
 
 // A site is a crash point, and the fault without which a healthy cluster seldom gets there.
@@ -50,13 +51,13 @@ var (
 
 	// An episode is built around a fault from one of these families.
 	families = [][]Kind{
-		{Kill, KillWorker, PowerCut, PowerCut},
+		{Kill, KillWorker, Restart, PowerCut, PowerCut},
 		{Partition, Deaf, Mute, Bridge, ControlCut, DataCut},
 		{Crash},
 		{Wipe, Damage},
 		{Pause, Pause, PauseNode, PauseWorker, Loss, Delay},
 	}
-	companions = []Kind{Kill, KillWorker, Pause, PauseNode, PauseWorker, PowerCut, Partition, Deaf, Mute, Bridge, ControlCut, DataCut, Loss, Delay, Crash}
+	companions = []Kind{Kill, KillWorker, Restart, Pause, PauseNode, PauseWorker, PowerCut, Partition, Deaf, Mute, Bridge, ControlCut, DataCut, Loss, Delay, Crash}
 	lasting    = []Kind{Kill, Pause, Wipe, Partition, Deaf, Mute, Bridge, ControlCut, DataCut}
 )
 
@@ -95,15 +96,20 @@ func Draw(seed uint64, o Options) Schedule {
 	}
 	s.Episodes = s.Episodes[:o.Episodes]
 	for turn, i := range d.Perm(o.Episodes) {
-		if len(o.Actions) > 0 && (turn < len(o.Actions) || d.IntN(4) == 0) {
-			// It comes first, so that the faults strike while it is under way.
-			e := &s.Episodes[i]
-			e.Faults[0].After = d.between(0, 400)
-			e.Faults = slices.Insert(e.Faults, 0, Fault{Kind: Act, Action: o.Actions[turn%len(o.Actions)]})
+		if turn < o.Certain {
+			d.act(&s.Episodes[i], o.Actions[turn])
+		} else if len(o.Actions) > 0 && d.IntN(4) == 0 {
+			d.act(&s.Episodes[i], pick(d, o.Actions))
 		}
 	}
 	s.Lasting = d.lasting()
 	return s
+}
+
+// act puts an action first in an episode, so that the faults strike while it is under way.
+func (d drawer) act(e *Episode, action string) {
+	e.Faults[0].After = d.between(0, 400)
+	e.Faults = slices.Insert(e.Faults, 0, Fault{Kind: Act, Action: action})
 }
 
 func pick[T any](d drawer, from []T) T { return from[d.IntN(len(from))] }
@@ -129,7 +135,7 @@ func (d drawer) episode(kind Kind) Episode {
 func (d drawer) faults(kind Kind) []Fault {
 	f := Fault{Kind: kind, Nodes: d.one()}
 	switch kind {
-	case Kill, PowerCut, Pause, Loss, Delay:
+	case Kill, Restart, PowerCut, Pause, Loss, Delay:
 		f.Nodes = pick(d, [][]string{f.Nodes, f.Nodes, f.Nodes, d.two(d.all), d.Masters, d.Workers, d.all})
 	case KillWorker, PauseWorker:
 		f.Nodes = pick(d, [][]string{d.two(d.Workers), d.two(d.Workers), d.Workers})
@@ -161,8 +167,8 @@ func (d drawer) faults(kind Kind) []Fault {
 			at = pick(d, exactSites)
 		}
 		f.Nodes, f.Point = d.all, at.point
-		if at.needs == Act && len(d.Actions) > 0 {
-			return []Fault{f, {Kind: Act, Action: pick(d, d.Actions)}}
+		if at.needs == Act && d.Certain > 0 {
+			return []Fault{f, {Kind: Act, Action: pick(d, d.Actions[:d.Certain])}}
 		} else if at.needs != Act && at.needs != "" {
 			return []Fault{f, {Kind: at.needs, Nodes: []string{pick(d, d.Workers)}}}
 		}

@@ -16,6 +16,7 @@ type Kind string
 const (
 	Kill        Kind = "kill"         // the nodes die with their workers
 	KillWorker  Kind = "kill-worker"  // the workers on the nodes die, once
+	Restart     Kind = "restart"      // the nodes are told to stop, and start again when they have
 	Pause       Kind = "pause"        // the nodes freeze with their workers
 	PauseNode   Kind = "pause-node"   // the nodes freeze, and their workers run on
 	PauseWorker Kind = "pause-worker" // the workers on the nodes freeze

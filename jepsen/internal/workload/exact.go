@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/spate-stream/spate/client"
@@ -13,12 +12,6 @@ import (
 	"github.com/spate-stream/spate/jepsen/history"
 	"github.com/spate-stream/spate/jepsen/internal/subject"
 	"github.com/spate-stream/spate/jepsen/schedule"
-)
-
-// The actions that Exact takes.
-const (
-	Rescale = "rescale"
-	Upgrade = "upgrade"
 )
 
 const (
@@ -33,32 +26,6 @@ func Exact(load Load) Workload { return &exact{ids: ids{Load: load, kind: subjec
 type exact struct {
 	ids
 	seen history.Exact
-	// turn counts the actions.
-	turn uint64
-}
-
-func (w *exact) act(ctx context.Context, action string) bool {
-	w.turn++
-	var outcome client.Outcome
-	if action == Upgrade {
-		next := w.subject
-		next.Version = int(w.turn)
-		if s, err := w.describe(ctx, next); err == nil {
-			outcome, _ = w.api.Submit(ctx, s) // A fault may well keep it from happening.
-		}
-		return outcome.Changed
-	}
-	choice := rand.New(rand.NewPCG(w.Seed, w.turn))
-	r := client.Rebalance{Workers: 2 + choice.IntN(3), Tasks: map[string]int{}}
-	bolts := []string{subject.ByKey, subject.ByRoll, subject.Held, subject.Results}
-	for _, window := range subject.Windows {
-		bolts = append(bolts, window.Bolt)
-	}
-	for _, bolt := range bolts {
-		r.Tasks[bolt] = 1 + choice.IntN(5)
-	}
-	outcome, _ = w.api.Rebalance(ctx, w.name, r)
-	return outcome.Changed
 }
 
 func (w *exact) drive(ctx context.Context, s schedule.Schedule) error {

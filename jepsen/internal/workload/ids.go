@@ -42,6 +42,8 @@ type ids struct {
 	control    *control
 	// generated is the spouts' own records, once they are told where to end.
 	generated []history.Send
+	// actions counts those taken.
+	actions uint64
 }
 
 func (w *ids) describe(ctx context.Context, cfg subject.Config) (client.Submission, error) {
@@ -66,8 +68,6 @@ func (w *ids) deploy(ctx context.Context, r *run) (_ string, err error) {
 	}
 	return w.submission.Name, r.submit(ctx, w.submission)
 }
-
-func (w *ids) act(context.Context, string) bool { return false }
 
 func (w *ids) drive(ctx context.Context, s schedule.Schedule) error {
 	var clients crew
