@@ -35,11 +35,14 @@ func (g *Group[S, C, R]) ID() ID { return g.id }
 // Leader returns the leader that this member knows of, or "", and its own term.
 func (g *Group[S, C, R]) Leader() (ID, uint64) {
 	_, id := g.raft.LeaderWithID()
-	if g.store.stalled() {
+	if g.Stalled() {
 		id = ""
 	}
 	return ID(id), g.raft.CurrentTerm()
 }
+
+// Stalled reports whether this member's disk is full or hung, so that it cannot vote.
+func (g *Group[S, C, R]) Stalled() bool { return g.store.stalled() }
 
 // Members maps each member to whether it votes. The latest change may not be
 // committed yet.

@@ -152,10 +152,39 @@ func TestRecoverFromLostQuorum(t *testing.T) {
 	if c.awaitExit("b") == 0 || !strings.Contains(c.output("b"), "was removed") {
 		t.Fatal("a master from before the recovery was not turned away")
 	}
-	c.join("a", nil)
+	check(t, os.Remove(c.path("b", "node.json")))
+	c.join("b", nil)
 	c.join("d", nil)
 	c.awaitReady()
 	c.send(100)
 	c.settle()
-	c.replicasAgree("a", "c", "d")
+	c.replicasAgree("b", "c", "d")
+}
+
+func TestALogWaitsForItsLostKeepersUntilTheyAreWrittenOff(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.found("m", masterOnly)
+	for _, name := range []string{"w1", "w2", "w3"} {
+		c.join(name, workerOnly)
+	}
+	c.awaitReady()
+	c.deploy()
+	c.send(100)
+	c.settle()
+	c.wipe("w1")
+	c.wipe("w2")
+	c.awaitStatus("each spout says why it accepts nothing", func(s client.Status) bool {
+		return !slices.ContainsFunc(s.Topologies[0].Tasks, func(t client.Task) bool {
+			return t.Spout != nil && !strings.Contains(t.Spout.Stalled, "keepers")
+		})
+	})
+	refused(t, c.RemoveNode(c.ctx(), "w1", client.Removal{}), client.Conflict, "too few other copies")
+	for _, name := range []string{"w1", "w2"} {
+		check(t, c.RemoveNode(c.ctx(), name, client.Removal{Force: true}))
+	}
+	c.join("w4", workerOnly)
+	c.awaitReady()
+	c.send(100)
+	c.settle()
 }
