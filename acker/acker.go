@@ -139,11 +139,22 @@ func (a *Acker) Open(c Chunk) (batch.Root, bool) {
 	return a.root(s.first, &s.trees[0]), true
 }
 
-// Pass counts records that are not tracked. No tree may be open.
+// Pass counts records that are not tracked.
 func (a *Acker) Pass(count int) {
-	a.next += meta.Offset(count)
-	a.checkpoint.Offset = a.next
+	first := a.next
+	if a.next += meta.Offset(count); len(a.spans) == 0 {
+		a.checkpoint.Offset = a.next
+		return
+	}
+	a.spans = append(a.spans, &span{Chunk: Chunk{Count: count}, first: first})
+	a.mergeWithNext(len(a.spans) - 2)
 }
+
+// Closed returns the offset that Checkpoint would.
+func (a *Acker) Closed() meta.Offset { return a.checkpoint.Offset }
+
+// Waiting returns how many records are yet to come from Due.
+func (a *Acker) Waiting() int { return len(a.replays) }
 
 // Next returns the offset of the next record.
 func (a *Acker) Next() meta.Offset { return a.next }

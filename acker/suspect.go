@@ -28,8 +28,16 @@ func (s *suspect) likely() bool { return s.strikes > 0 || s.panicked }
 func (a *Acker) accuse(f *batch.Failure) *suspect {
 	s := a.suspects[f.Offset]
 	if s == nil {
-		s = &suspect{successes: map[meta.TaskID]uint64{}}
+		s = &suspect{}
 		a.suspects[f.Offset] = s
+	}
+	s.accuse(f)
+	return s
+}
+
+func (s *suspect) accuse(f *batch.Failure) {
+	if s.successes == nil {
+		s.successes = map[meta.TaskID]uint64{}
 	}
 	if before, ok := s.successes[f.Task]; ok && f.Successes > before {
 		s.strikes++
@@ -38,7 +46,6 @@ func (a *Acker) accuse(f *batch.Failure) *suspect {
 	s.failures++
 	s.tries += f.Tries
 	s.panicked = s.panicked || f.Cause == batch.Panicked && f.Successes > 0
-	return s
 }
 
 // guilty reports whether a suspect's failing tuple should be set aside. When only

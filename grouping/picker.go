@@ -41,7 +41,7 @@ func NewPicker(kind Kind, tasks, sender int, local []int) Picker {
 	case kind == Global:
 		p.turns = []int{0}
 	case kind == None:
-		p.turns = []int{sender}
+		p.turns = []int{sender % tasks}
 	case kind == LocalOrShuffle && len(local) > 0:
 		p.turns = local
 	default:

@@ -1,7 +1,7 @@
 package spatetest
 
 import (
-	"context"
+	"slices"
 	"sync"
 	"time"
 )
@@ -11,16 +11,14 @@ var Epoch = time.Date(2025, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 // A clock moves only when it is told to.
 type clock struct {
-	mu      sync.Mutex
-	now     time.Time
-	tickers []*ticker
+	mu     sync.Mutex
+	now    time.Time
+	alarms []*alarm
 }
 
-type ticker struct {
-	ctx      context.Context
-	next     time.Time
-	interval time.Duration
-	f        func()
+type alarm struct {
+	at time.Time
+	f  func()
 }
 
 func (c *clock) Now() time.Time {
@@ -29,38 +27,47 @@ func (c *clock) Now() time.Time {
 	return c.now
 }
 
-func (c *clock) Every(ctx context.Context, interval time.Duration, f func()) {
+func (c *clock) At(t time.Time, f func()) (stop func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.tickers = append(c.tickers, &ticker{ctx: ctx, next: c.now.Add(interval), interval: interval, f: f})
+	a := &alarm{t, f}
+	if t.After(c.now) {
+		c.alarms = append(c.alarms, a)
+	} else {
+		f()
+	}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.alarms = slices.DeleteFunc(c.alarms, func(other *alarm) bool { return other == a })
+	}
 }
 
-// step moves to the first tick that is due by until and fires it, or else moves to
-// until and returns false.
-func (c *clock) step(until time.Time) bool {
+// step moves to the first alarm that is due by until and returns it, or else moves
+// to until and returns nil.
+func (c *clock) step(until time.Time) *alarm {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var first *ticker
-	for _, t := range c.tickers {
-		if t.ctx.Err() == nil && !t.next.After(until) && (first == nil || t.next.Before(first.next)) {
-			first = t
-		}
-	}
-	if first == nil {
+	slices.SortStableFunc(c.alarms, func(a, b *alarm) int { return a.at.Compare(b.at) })
+	if len(c.alarms) == 0 || c.alarms[0].at.After(until) {
 		c.now = until
-		return false
+		return nil
 	}
-	c.now, first.next = first.next, first.next.Add(first.interval)
-	first.f()
-	return true
+	first := c.alarms[0]
+	c.now, c.alarms = first.at, c.alarms[1:]
+	return first
 }
 
-// Advance moves the clock that Task.Now, ticks and the message timeout go by. The
-// topology settles first, and after each tick on the way.
+// Advance moves the clock that Task.Now, ticks, timers and the message timeout go
+// by. The topology settles first, and after each tick or timer on the way.
 func (k *Kit) Advance(d time.Duration) {
 	k.t.Helper()
-	until := k.clock.Now().Add(d)
-	for k.Settle(); k.clock.step(until); {
+	for until := k.clock.Now().Add(d); ; {
 		k.Settle()
+		alarm := k.clock.step(until)
+		if alarm == nil {
+			return
+		}
+		alarm.f()
 	}
 }

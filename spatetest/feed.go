@@ -19,6 +19,7 @@ func newFeeder(tasks int, ended <-chan struct{}) *feeder {
 }
 
 func (f *feeder) run(ctx context.Context, out *topology.Source) error {
+	out.CaughtUp()
 	f.sources[out.Task().Index()].Store(out)
 	select {
 	case <-f.ended:
@@ -49,4 +50,5 @@ func (k *Kit) FeedOn(spout, stream string, values ...topology.Value) {
 	if err := source.Load().Stream(stream).At([]byte{0}).Emit(values...); err != nil {
 		k.t.Fatalf("feed %s: %v", spout, err)
 	}
+	source.Load().CaughtUp()
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spate-stream/spate/internal/local"
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/statefile"
 	"github.com/spate-stream/spate/topology"
 	"github.com/spate-stream/spate/worker"
 )
@@ -27,6 +28,7 @@ type Kit struct {
 	t       testing.TB
 	graph   *meta.Graph
 	worker  *worker.Worker
+	masters *local.Masters
 	clock   *clock
 	feeders map[string]*feeder
 	// ended is closed to end the input of the spouts that are fed.
@@ -36,6 +38,7 @@ type Kit struct {
 	mu      sync.Mutex
 	emitted map[stream][]*topology.Tuple
 	letters []DeadLetter
+	late    []DeadLetter
 	errs    []error
 }
 
@@ -77,14 +80,16 @@ func start(t testing.TB, topo *topology.Topology, keep func(spout string) bool) 
 	for _, name := range slices.Collect(maps.Keys(program.Spouts)) {
 		if c := k.graph.Component(name); !keep(name) {
 			k.feeders[name] = newFeeder(c.Parallelism, k.ended)
-			c.Spout, program.Spouts[name] = meta.Seekable, k.feeders[name].run
+			if c.Spout, program.Spouts[name] = meta.Seekable, k.feeders[name].run; k.graph.Exact() {
+				c.Spout = meta.Logged // A rewind replays what was fed.
+			}
 		}
 	}
 	cfg, masters := local.Config(program, slog.New(slog.NewTextHandler(t.Output(), nil)), k.noteLetter)
 	cfg.Clock, cfg.Tap, cfg.OnError, cfg.Dir = k.clock, k.noteTuple, k.noteError, "."
 
 	ctx, stop := context.WithCancel(context.Background())
-	k.worker = worker.New(ctx, cfg)
+	k.worker, k.masters = worker.New(ctx, cfg), masters
 	done := make(chan error, 1)
 	go func() { done <- k.worker.Run() }()
 	t.Cleanup(func() {
@@ -114,7 +119,11 @@ func (k *Kit) noteTuple(t *topology.Tuple) {
 func (k *Kit) noteLetter(l meta.Letter) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	k.letters = append(k.letters, DeadLetter{Component: l.Component, Error: l.Error, Attempts: l.Attempts, Tuple: string(l.Tuple)})
+	if letter := (DeadLetter{Component: l.Component, Error: l.Error, Attempts: l.Attempts, Tuple: string(l.Tuple)}); l.Late {
+		k.late = append(k.late, letter)
+	} else {
+		k.letters = append(k.letters, letter)
+	}
 }
 
 func (k *Kit) noteError(_ meta.TaskName, err error) {
@@ -146,6 +155,32 @@ func (k *Kit) DeadLetters() []DeadLetter {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return slices.Clone(k.letters)
+}
+
+// Late returns the tuples that came too late for their windows, up to the last Drain or End.
+func (k *Kit) Late() []DeadLetter {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Clone(k.late)
+}
+
+// Query returns a bolt's state as of the last Drain or End, as `spate query --json`
+// prints it: a JSON object for each key that starts with the given fields.
+func (k *Kit) Query(bolt string, key ...string) (rows []string) {
+	k.t.Helper()
+	c := k.graph.Component(bolt)
+	if c == nil || c.State == "" {
+		k.t.Fatalf("the topology has no bolt %q with managed state", bolt)
+		return nil
+	}
+	err := k.masters.Query(k.t.Context(), c, statefile.Query{Key: key}, func(row []byte) error {
+		rows = append(rows, string(row))
+		return nil
+	})
+	if err != nil {
+		k.t.Fatalf("query %s: %v", bolt, err)
+	}
+	return rows
 }
 
 // Errors returns the errors and panics of spouts and bolts so far, but not their rejections.

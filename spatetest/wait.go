@@ -17,12 +17,25 @@ func (k *Kit) Settle() {
 }
 
 // Drain waits until every record so far is fully processed, or is a dead letter.
+// Managed state is then committed, and held output published.
 func (k *Kit) Drain() {
 	k.t.Helper()
-	k.await("drain", func() bool {
-		_, drained := k.worker.Idle()
-		return drained
-	})
+	ctx, cancel := context.WithTimeout(k.worker.Stopping(), Patience)
+	defer cancel()
+	if err := local.Drain(ctx, k.worker); err != nil {
+		k.t.Fatalf("the topology did not drain: %v", err)
+	}
+}
+
+// Rewind does to a topology with managed state what a crash would: its bolts are
+// made anew from the last checkpoint, and later records are replayed.
+func (k *Kit) Rewind() {
+	k.t.Helper()
+	if !k.graph.Exact() {
+		k.t.Fatal("only a topology with managed state rewinds")
+	}
+	k.worker.Rewind()
+	k.Settle()
 }
 
 // End ends the input of the spouts that are fed, and waits until every bolt has finished.
@@ -47,7 +60,10 @@ func (k *Kit) await(goal string, reached func() bool) {
 	if !local.Await(ctx, reached) {
 		k.t.Fatalf("the topology did not %s: %v", goal, context.Cause(ctx))
 	}
-	if err := k.worker.Checkpoint(); err != nil {
+	if k.graph.Exact() { // Its checkpoints wait for the tuples that bolts hold.
+		return
+	}
+	if err := k.worker.Checkpoint(ctx); err != nil {
 		k.t.Fatal(err)
 	}
 }

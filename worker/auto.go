@@ -15,9 +15,20 @@ const maxTries = 4
 
 var errNoExecute = errors.New("the bolt's handler has no Execute")
 
+// plainOutput is the part of an executor that settles each tuple in its call.
+type plainOutput struct{ *boltTask }
+
+func (plainOutput) settled() bool                     { return true }
+func (p plainOutput) mark(m batch.Mark, value uint64) { p.out.Mark(m, value) }
+
+func (p plainOutput) flush() flow.Counts {
+	p.out.Flush()
+	return p.out.Counts
+}
+
 // An autoBolt anchors and acks for its user code.
 type autoBolt struct {
-	*boltTask
+	plainOutput
 	handler topology.Handler
 	in      flow.Tuple
 	// emitted is the outbox's count before the current call.
@@ -35,7 +46,7 @@ func openAuto(b *boltTask, open topology.PerTask) (executor, error) {
 	if handler.Execute == nil {
 		return nil, errNoExecute
 	}
-	return &autoBolt{boltTask: b, handler: handler}, nil
+	return &autoBolt{plainOutput: plainOutput{b}, handler: handler}, nil
 }
 
 func (a *autoBolt) execute(origin *flow.Origin, sender meta.TaskID, r *batch.Reader) {
@@ -71,13 +82,21 @@ func (a *autoBolt) call() error {
 
 // settle deals with a tuple whose call has failed.
 func (a *autoBolt) settle(err error) {
+	var until time.Time
+	if a.w.exact {
+		until = time.Now().Add(a.host.court.retryFor(a.task, a.in.Root(), a.in.Values()))
+	}
 	for tries := 1; err != nil; tries++ {
 		if _, ok := errors.AsType[*topology.Rejection](err); ok {
 			a.out.Fail(&a.in, batch.Rejected, err, tries)
 			return
 		}
 		a.report(err)
-		if cause := causeOf(err); cause == batch.Panicked || tries == maxTries || a.out.Emitted != a.emitted {
+		spent := tries >= maxTries
+		if a.w.exact {
+			spent = !time.Now().Before(until)
+		}
+		if cause := causeOf(err); cause == batch.Panicked || spent || a.out.Emitted != a.emitted {
 			if a.pause(a.outageWait()) {
 				a.out.Fail(&a.in, cause, err, tries)
 			}
@@ -118,27 +137,27 @@ func (a *autoBolt) pause(d time.Duration) bool {
 	}
 	a.flushLocked()
 	a.hold()
-	return a.w.sleep(d)
+	return sleep(a.Ctx, d)
 }
 
 func (a *autoBolt) unanchored(call func(*topology.Emitter) error) error {
 	if call == nil {
 		return nil
 	}
-	a.out.Anchor(batch.Anchors{})
+	a.out.Anchor(batch.Anchors{Time: a.sent.Time})
 	return call((*topology.Emitter)(a.out))
 }
 
-func (a *autoBolt) tick() error       { return a.unanchored(a.handler.Tick) }
-func (a *autoBolt) finish() error     { return a.unanchored(a.handler.Finish) }
-func (a *autoBolt) close() error      { return optional(a.handler.Close) }
-func (a *autoBolt) mark(m batch.Mark) { a.out.Mark(m) }
-func (*autoBolt) sweep()              {}
-
-func (a *autoBolt) flush() flow.Counts {
-	a.out.Flush()
-	return a.out.Counts
+func (a *autoBolt) do(c chores) {
+	if c&choreTick != 0 {
+		a.tick(func() error { return a.unanchored(a.handler.Tick) })
+	}
 }
+
+func (*autoBolt) advance(watermark meta.Time) meta.Time    { return watermark }
+func (*autoBolt) snapshot(_ uint64, done func(flow.Saved)) { done(flow.Saved{}) }
+func (a *autoBolt) finish() error                          { return a.unanchored(a.handler.Finish) }
+func (a *autoBolt) close() error                           { return optional(a.handler.Close) }
 
 func optional(call func() error) error {
 	if call == nil {

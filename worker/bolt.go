@@ -2,30 +2,40 @@ package worker
 
 import (
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/spate-stream/spate/grouping"
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/watermark"
 	"github.com/spate-stream/spate/topology"
 )
 
 // An executor is a bolt's user code with its way of settling tuples.
 type executor interface {
 	execute(origin *flow.Origin, sender meta.TaskID, r *batch.Reader)
-	tick() error
-	sweep()
+	do(chores)
+	// advance takes the input's watermark, and returns the output's.
+	advance(meta.Time) meta.Time
+	// settled reports whether the bolt is done with every tuple so far.
+	settled() bool
+	snapshot(n uint64, done func(flow.Saved))
 	finish() error
 	flush() flow.Counts
-	mark(batch.Mark)
+	mark(m batch.Mark, value uint64)
 	close() error
 }
 
 // A boltTask runs one task of a bolt.
 type boltTask struct {
 	*task
+	w     *wiring
+	out   *flow.Outbox
+	from  meta.Progress
 	inbox inbox
 	// finished is set once Finish has returned and the end has been passed on.
 	finished atomic.Bool
@@ -33,45 +43,62 @@ type boltTask struct {
 	overdue atomic.Bool
 
 	// running is held for every call of user code: by the task's goroutine, or by
-	// a sender with the none grouping. It is held from the start until the bolt is set up.
+	// a sender with the none grouping. It guards the rest.
 	running sync.Mutex
-	// exec is nil while the bolt is not set up.
+	// opened is closed once the bolt is set up, and exec is nil while it is not.
+	opened    chan struct{}
 	exec      executor
 	linger    *time.Timer
 	lingering bool
-	// unended holds the channels whose end has not come.
+	// unended holds the channels whose end has not come, and ending is true from
+	// Finish until the end is passed on.
 	unended map[batch.Channel]struct{}
+	ending  bool
+	// inputs is nil unless the graph has watermarks, and sent is the last passed on.
+	inputs *watermark.Inputs[batch.Channel]
+	sent   watermark.Mark
+	align  alignment
 }
 
-func newBoltTask(w *Worker, self meta.Task) *boltTask {
-	b := &boltTask{task: newTask(w, self), inbox: inbox{wake: newSignal(), busy: &w.busy}, unended: map[batch.Channel]struct{}{}}
+func newBoltTask(w *wiring, self meta.Task) *boltTask {
+	b := &boltTask{
+		task: newTask(w.ctx, w.Worker, self), w: w, from: w.from(self), opened: make(chan struct{}), unended: map[batch.Channel]struct{}{},
+		inbox: inbox{wake: newSignal(), busy: &w.busy, lanes: map[batch.Channel]*lane{}},
+	}
 	b.linger = time.AfterFunc(time.Hour, func() { b.overdue.Store(true) })
 	b.linger.Stop()
 	for i, e := range w.graph.Edges {
-		if e.To == self.Component.Name && !e.Back {
-			for _, sender := range w.graph.TaskIDs(e.From) {
+		if e.To != self.Component.Name || e.Back {
+			continue
+		}
+		for index, sender := range w.graph.TaskIDs(e.From) {
+			if e.Grouping != grouping.None || index == self.Index {
 				b.unended[batch.Channel{Edge: i, Sender: sender, Target: self.ID}] = struct{}{}
 			}
 		}
+		b.align.channels++ // The redriver's.
+	}
+	b.align.channels += len(b.unended)
+	if w.graph.Timed() {
+		b.inputs = watermark.NewInputs(maps.Keys(b.unended), b.from.Watermark)
 	}
 	b.inbox.ask(choreFlush) // The worker is not idle until its bolts are set up.
-	b.running.Lock()
 	return b
 }
 
 func (b *boltTask) run() {
-	ok := b.persist(b.open)
-	if ok && b.w.cfg.Progress[b.Self.Name()].Finished {
-		b.exec.mark(batch.End)
-		b.finished.Store(true)
-	}
-	b.running.Unlock()
-	if !ok {
+	if !b.persist(b.open) {
 		return
 	}
 	defer b.close()
-	if every := b.Self.Component.Tick; every > 0 {
-		b.w.cfg.Clock.Every(b.Ctx, every, func() { b.inbox.ask(choreTick) })
+	if b.from.Finished {
+		b.exec.mark(batch.End, 0)
+		b.finished.Store(true)
+	}
+	b.exec.advance(b.from.Watermark)
+	close(b.opened)
+	if interval := b.Self.Component.Tick; interval > 0 {
+		every(b.Ctx, b.host.cfg.Clock, interval, func() { b.inbox.ask(choreTick) })
 	}
 	for b.Ctx.Err() == nil {
 		if b.step() {
@@ -87,11 +114,13 @@ func (b *boltTask) run() {
 }
 
 func (b *boltTask) open() (err error) {
-	switch bolt := b.w.cfg.Program.Bolts[b.Self.Component.Name].(type) {
+	switch bolt := b.host.cfg.Program.Bolts[b.Self.Component.Name].(type) {
 	case topology.PerTask:
 		b.exec, err = openAuto(b, bolt)
 	case topology.Manual:
 		b.exec, err = openManual(b, bolt)
+	case *topology.Managed:
+		b.exec, err = openManaged(b, bolt)
 	}
 	return err
 }
@@ -100,6 +129,7 @@ func (b *boltTask) close() {
 	b.running.Lock()
 	defer b.running.Unlock()
 	b.linger.Stop()
+	b.publish(b.exec.flush())
 	if err := flow.Catch(b.exec.close); err != nil {
 		b.Log.Error("close failed", "error", err)
 	}
@@ -115,8 +145,8 @@ func (b *boltTask) step() bool {
 	}
 	switch {
 	case !ok:
-	case d.Mark == batch.End:
-		b.end(d.Channel)
+	case d.Mark != 0:
+		b.receive(&d.Message)
 	default:
 		d.credit(b.process(&d.Message))
 	}
@@ -126,15 +156,22 @@ func (b *boltTask) step() bool {
 func (b *boltTask) do(c chores) {
 	b.running.Lock()
 	defer b.running.Unlock()
-	if c&choreTick != 0 && !b.finished.Load() {
-		if err := flow.Catch(b.exec.tick); err != nil {
-			b.report(err)
-		}
+	if b.finished.Load() {
+		c &^= choreTick
 	}
-	if c&choreSweep != 0 {
-		b.exec.sweep()
-	}
+	b.exec.do(c)
 	b.hold()
+	if c&choreImpatient != 0 {
+		b.checkAlignment()
+	}
+	b.proceed()
+}
+
+// tick calls a Tick function, whose failure undoes nothing.
+func (b *boltTask) tick(call func() error) {
+	if err := flow.Catch(call); err != nil {
+		b.report(err)
+	}
 }
 
 // process executes a batch, and returns how long that took.
@@ -187,16 +224,5 @@ func (b *boltTask) flushLocked() {
 	b.lingering = false
 	b.overdue.Store(false)
 	b.publish(b.exec.flush())
-}
-
-// end notes the end of one channel, and finishes the task after the last.
-func (b *boltTask) end(c batch.Channel) {
-	b.running.Lock()
-	defer b.running.Unlock()
-	if delete(b.unended, c); len(b.unended) > 0 || b.finished.Load() || !b.persist(b.exec.finish) {
-		return
-	}
-	b.exec.mark(batch.End)
-	b.finished.Store(true)
-	b.w.committer.hurry.raise()
+	b.passWatermark()
 }

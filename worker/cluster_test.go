@@ -11,6 +11,7 @@ import (
 
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/pki"
+	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/spoutlog"
 	"github.com/spate-stream/spate/topology"
 	"github.com/spate-stream/spate/transport"
@@ -24,6 +25,7 @@ type cluster struct {
 	slots       []meta.Slot
 	credentials *pki.Credentials
 	logs        *spoutlog.Local
+	blobs       sync.Map
 
 	mu       sync.Mutex
 	members  []*member
@@ -70,7 +72,9 @@ func (c *cluster) start(slot int) {
 	})
 	c.t.Cleanup(m.kill)
 	c.change(func() {
-		c.plan.Generation++
+		if c.plan.Generation++; c.program.Graph.Exact() {
+			c.plan.Run = c.plan.Generation
+		}
 		c.plan.Peers[slot] = meta.Peer{Incarnation: c.plan.Generation, Addr: m.relay.addr()}
 		m.Worker = worker.New(ctx, worker.Config{
 			Program: c.program, Slots: c.slots, Slot: meta.Slot(slot), Incarnation: c.plan.Generation, Progress: maps.Clone(c.progress),
@@ -133,11 +137,43 @@ func (c *cluster) awaitEnd() {
 // spout returns the report of the first task of "in", which is in slot 0.
 func (c *cluster) spout() meta.SpoutReport { return *c.members[0].Report().Tasks[0].Spout }
 
-func (c *cluster) Commit(_ context.Context, commit meta.Commit, letters []meta.Letter) error {
+func (c *cluster) Keep(_ context.Context, letters []meta.Letter) (meta.LetterFile, error) {
+	blob, file, err := meta.EncodeLetters(letters)
+	c.blobs.Store(file.Hash, blob)
+	return file, err
+}
+
+func (c *cluster) Put(_ context.Context, data []byte) (meta.Hash, error) {
+	c.blobs.Store(meta.HashOf(data), slices.Clone(data))
+	return meta.HashOf(data), nil
+}
+
+func (c *cluster) Read(_ context.Context, file meta.Hash, offset, length int64) ([]byte, error) {
+	blob, _ := c.blobs.Load(file)
+	return slices.Clone(blob.([]byte)[offset : offset+length]), nil
+}
+
+func (c *cluster) Rewind(_ context.Context, run meta.Generation) (progress map[meta.TaskName]meta.Progress, plan meta.Plan, _ error) {
+	c.change(func() {
+		if c.plan.Run == run {
+			c.plan.Generation++
+			c.plan.Run = c.plan.Generation
+		}
+		progress, plan = maps.Clone(c.progress), c.snapshot()
+	})
+	return progress, plan, nil
+}
+
+func (c *cluster) Commit(ctx context.Context, commit meta.Commit) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if commit.Run != c.plan.Run {
+		return rpc.Errorf(rpc.Conflict, "the run is over")
+	}
 	maps.Copy(c.progress, commit.Tasks)
-	c.letters = append(c.letters, letters...)
+	for _, file := range commit.Letters {
+		c.letters = append(c.letters, must(meta.DecodeLetters(must(c.Read(ctx, file.Hash, 0, file.Size))))...)
+	}
 	c.plan.Redrive = slices.DeleteFunc(c.plan.Redrive, func(f meta.LetterFile) bool { return f.Seq <= commit.Redriven })
 	return nil
 }

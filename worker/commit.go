@@ -1,8 +1,7 @@
 package worker
 
 import (
-	"bytes"
-	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"sync"
@@ -11,47 +10,32 @@ import (
 	"github.com/spate-stream/spate/acker"
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/fault"
-	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
 )
 
-const (
-	checkpointInterval = time.Second
-	// maxLoose bounds the bytes of untracked tuples' dead letters that wait for a commit.
-	maxLoose = 16 << 20
-	// maxReadable bounds the JSON form of a dead letter's tuple.
-	maxReadable = 1 << 20
-)
+const checkpointInterval = time.Second
 
-// A committer commits the worker's progress.
+// A committer commits one worker's progress in a graph that needs no barriers.
 type committer struct {
-	w *Worker
-	// hurry asks for a commit before the interval is over.
-	hurry    signal
-	finished chan struct{}
+	w       *wiring
+	hurried signal
+	loose   *looseLetters
 
-	// committing is held for a whole commit, and guards the fields up to loose.
+	// committing is held for a whole commit, and guards last.
 	committing sync.Mutex
-	seq        uint64
 	last       map[meta.TaskName]meta.Progress
-	done       bool
-
-	// loose holds the dead letters that belong to no tree.
-	loose struct {
-		sync.Mutex
-		letters []acker.Letter
-		bytes   int
-		// taken is closed when a commit takes the letters.
-		taken chan struct{}
-	}
 }
 
-func newCommitter(w *Worker) *committer {
-	c := &committer{w: w, hurry: newSignal(), finished: make(chan struct{}), last: map[meta.TaskName]meta.Progress{}}
-	maps.Copy(c.last, w.cfg.Progress)
-	c.loose.taken = make(chan struct{})
+func newCommitter(w *wiring) *committer {
+	c := &committer{w: w, hurried: newSignal(), last: map[meta.TaskName]meta.Progress{}}
+	maps.Copy(c.last, w.progress)
+	c.loose = newLooseLetters(w.ctx, c.hurry)
 	return c
 }
+
+func (c *committer) hurry() { c.hurried.raise() }
+
+func (c *committer) setAside(f *batch.Failure, _ *task) { c.loose.add(f, 0) }
 
 func (c *committer) run() {
 	ticker := time.NewTicker(checkpointInterval)
@@ -59,20 +43,20 @@ func (c *committer) run() {
 	for {
 		select {
 		case <-ticker.C:
-		case <-c.hurry:
+		case <-c.hurried:
 		case <-c.w.ctx.Done():
 			return
 		}
-		if err := c.commit(); err != nil {
+		if err := c.checkpoint(c.w.ctx); err != nil {
 			c.w.fail(err)
 		}
 	}
 }
 
-func (c *committer) commit() error {
+func (c *committer) checkpoint(ctx context.Context) (err error) {
 	c.committing.Lock()
 	defer c.committing.Unlock()
-	commit := meta.Commit{Seq: c.seq + 1, Tasks: map[meta.TaskName]meta.Progress{}}
+	commit := meta.Commit{Tasks: map[meta.TaskName]meta.Progress{}}
 	var letters []meta.Letter
 	var afterwards []func()
 	finished := true
@@ -88,94 +72,33 @@ func (c *committer) commit() error {
 		} else {
 			continue
 		}
-		if was := c.last[t.Name()]; p.Offset != was.Offset || p.Accepted != was.Accepted || p.Finished != was.Finished || !bytes.Equal(p.Cursor, was.Cursor) {
+		if !p.Equal(c.last[t.Name()]) {
 			commit.Tasks[t.Name()] = p
 		}
 		finished = finished && p.Finished
 	}
-	letters = c.w.appendLetters(letters, c.takeLoose())
-	if c.w.redriver != nil {
-		commit.Redriven, letters = c.w.redriver.checkpoint(letters)
+	letters = c.w.appendLetters(letters, c.loose.take()[0])
+	if r := c.w.redriver; r != nil {
+		progress, made := r.spout.checkpoint()
+		commit.Redriven, letters = r.settle(progress.Offset, made, letters)
 	}
 	if len(commit.Tasks) > 0 || len(letters) > 0 || commit.Redriven > 0 {
+		if commit.Letters, err = c.w.keep(letters); err != nil {
+			return fmt.Errorf("store dead letters: %w", err)
+		}
+		commit.Seq = c.w.seq.Add(1)
 		fault.Point("worker.before-commit")
-		if err := c.w.cfg.Masters.Commit(c.w.ctx, commit, letters); err != nil {
+		if err := c.w.cfg.Masters.Commit(ctx, commit); err != nil {
 			return fmt.Errorf("commit a checkpoint: %w", err)
 		}
 		fault.Point("worker.after-commit")
-		c.seq = commit.Seq
 		maps.Copy(c.last, commit.Tasks)
 		for _, f := range afterwards {
 			f()
 		}
 	}
-	if finished && !c.done {
-		c.done = true
-		close(c.finished)
+	if finished {
+		c.w.finish()
 	}
 	return nil
-}
-
-// setAside makes a dead letter of an untracked tuple, which nothing could replay.
-// It blocks while too many wait.
-func (c *committer) setAside(f *batch.Failure) {
-	c.loose.Lock()
-	c.loose.letters = append(c.loose.letters, acker.Letter{Failure: *f})
-	c.loose.bytes += batchCost + len(f.Values) + len(f.Error)
-	full, taken := c.loose.bytes >= maxLoose, c.loose.taken
-	c.loose.Unlock()
-	if full {
-		c.hurry.raise()
-		select {
-		case <-taken:
-		case <-c.w.ctx.Done():
-		}
-	}
-}
-
-func (c *committer) takeLoose() []acker.Letter {
-	c.loose.Lock()
-	defer c.loose.Unlock()
-	letters := c.loose.letters
-	close(c.loose.taken)
-	c.loose.letters, c.loose.bytes, c.loose.taken = nil, 0, make(chan struct{})
-	return letters
-}
-
-// appendLetters puts dead letters in the form in which they are stored.
-func (w *Worker) appendLetters(stored []meta.Letter, letters []acker.Letter) []meta.Letter {
-	for _, l := range letters {
-		at := w.tasks[l.Task-1]
-		letter := meta.Letter{
-			Time: w.cfg.Clock.Now().UTC(), Component: at.Component.Name, Task: at.Index,
-			Error: l.Error, Attempts: l.Tries, Counts: l.Counts,
-		}
-		var fields []string
-		if l.Edge == batch.NoEdge {
-			var stream batch.Value
-			stream, l.Values = batch.Cut(l.Values)
-			letter.From, letter.Stream = at.Component.Name, cmp.Or(stream.Str, meta.DefaultStream)
-			if s := at.Component.Stream(letter.Stream); s != nil {
-				fields = s.Fields
-			} else if letter.Stream == flow.Unreadable {
-				fields = []string{"text"}
-			}
-		} else {
-			origin := &w.origins[l.Edge]
-			letter.From, letter.Stream, fields = origin.Component, origin.Stream, origin.Fields
-		}
-		letter.Encoded, letter.Tuple = []byte(l.Values), readable(fields, l.Values)
-		stored = append(stored, letter)
-	}
-	return stored
-}
-
-func readable(fields []string, values string) []byte {
-	if len(values) > maxReadable {
-		return fmt.Appendf(nil, `{"…":"%d bytes, too long to show"}`, len(values))
-	}
-	if len(fields) != batch.Count(values) {
-		return batch.AppendJSON(nil, batch.MapValue([]batch.Entry{{Key: "values", Value: batch.Value{Kind: batch.List, Str: values}}}))
-	}
-	return batch.AppendObject(nil, fields, values)
 }

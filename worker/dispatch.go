@@ -12,62 +12,92 @@ import (
 	"github.com/spate-stream/spate/internal/meta"
 )
 
-// A dispatcher is the goroutine of a spout task that emits its records.
+// A dispatcher is the goroutine of a spout task that emits its records and marks.
 type dispatcher struct {
 	*spoutTask
+	// redriver is set for the task that redrives.
+	redriver *redriver
+	timeline timeline
+	// queued are the chunks that are yet to be emitted, and cursor follows the last that was.
+	queued []acker.Chunk
+	cursor []byte
+	// marked means that the end of the input has been passed on.
+	marked bool
+	// hurriedAt is the offset at which the task last asked for a checkpoint.
+	hurriedAt meta.Offset
 	// records are those of chunk, which was decoded last.
 	chunk   []byte
 	records []batch.Record
 }
 
-// dispatch emits accepted records and replays until the worker stops.
-func (s *spoutTask) dispatch() {
-	d := dispatcher{spoutTask: s}
+func newDispatcher(s *spoutTask) *dispatcher {
+	d := &dispatcher{spoutTask: s, timeline: s.newTimeline(), cursor: s.from.Cursor, hurriedAt: s.from.Offset}
+	if s.Self.ID == s.w.redriveTask() {
+		d.redriver = s.w.redriver
+	}
+	return d
+}
+
+// run emits accepted records and replays until the run ends.
+func (d *dispatcher) run() {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	for marked := false; ; {
-		if !marked && s.finished.Load() {
-			marked = true
-			s.out.Mark(batch.End)
+	for d.Ctx.Err() == nil {
+		d.replay()
+		d.passEnd()
+		markIn := d.passWatermark()
+		held := d.passBarrier()
+		if len(d.queued) > 0 && !held {
+			d.first(d.queued[0])
+			d.queued[0], d.queued = acker.Chunk{}, d.queued[1:]
+			continue
 		}
-		accepted := s.accepted
-		if full := s.rest(timer); full {
+		d.out.Flush()
+		d.publish(d.out.Counts)
+		accepted := d.accepted
+		if full := d.rest(timer, markIn); full || held {
 			accepted = nil
 		}
 		select {
-		case chunks := <-accepted:
-			for _, c := range chunks {
-				d.first(c)
-			}
+		case d.queued = <-accepted:
 		case <-timer.C:
-		case <-s.wake:
-		case <-s.Ctx.Done():
-			return
+		case <-d.wake:
+		case <-d.Ctx.Done():
 		}
-		d.replay()
-		s.out.Flush()
-		s.publish(s.out.Counts)
 	}
 }
 
-// rest is called when all has been flushed. It notes the end of the input, sets
-// the timer for the next replay, and reports whether the acker is full.
-func (s *spoutTask) rest(timer *time.Timer) (full bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.dispatching = false
-	if at, ok := s.acker.NextDue(); ok {
+func (d *dispatcher) passEnd() {
+	if !d.marked && d.finished.Load() && !d.failed.Load() {
+		d.marked = true
+		d.out.Mark(batch.End, 0)
+	}
+}
+
+// rest is called when all has been flushed. It notes the end of the input, sets the
+// timer for the next replay or watermark, and reports whether the acker is full.
+func (d *dispatcher) rest(timer *time.Timer, markIn time.Duration) (full bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.dispatching = markIn > 0
+	if at, ok := d.acker.NextDue(); ok && (markIn == 0 || time.Until(at) < markIn) {
 		timer.Reset(time.Until(at))
+	} else if markIn > 0 {
+		timer.Reset(markIn)
 	}
-	if s.acker.Pending() == 0 {
-		if !s.ended && s.returned.Load() && s.intake.CloseAt(s.acker.Next()) {
-			s.ended = true
-			s.w.committer.hurry.raise()
-		} else if !s.w.plan.Load().Active {
-			s.w.committer.hurry.raise() // Someone is waiting for the drain.
-		}
+	switch next := d.acker.Next(); {
+	case d.acker.Pending() > 0:
+	case !d.ended && d.feed.endAt(next):
+		// Where a crash would not undo it, the end has to be committed before it is passed on.
+		d.ended, d.dispatching = true, true
+		d.finished.Store(d.w.exact)
+		d.wake.raise()
+		d.w.keeper.hurry()
+	case next != d.hurriedAt && !d.w.plan.Load().Active:
+		d.hurriedAt = next
+		d.w.keeper.hurry() // Someone is waiting for the drain.
 	}
-	return s.acker.Full()
+	return d.acker.Full()
 }
 
 // beginLocked notes that records are about to be emitted.
@@ -81,14 +111,14 @@ func (s *spoutTask) beginLocked() {
 func (d *dispatcher) first(c acker.Chunk) {
 	root, now := batch.Root{}, true
 	d.mu.Lock()
-	if d.kind == meta.Unreliable {
+	if d.feed.kind == meta.Unreliable || c.Data == nil {
 		d.acker.Pass(c.Count)
 	} else {
 		root, now = d.acker.Open(c)
 	}
 	d.beginLocked()
 	d.mu.Unlock()
-	if !now || !d.decode(c.Data) {
+	if d.cursor = c.Cursor; !now || c.Data == nil || !d.decode(c.Data) {
 		return
 	}
 	for i := 0; i < len(d.records); i++ {
@@ -109,11 +139,12 @@ func (d *dispatcher) first(c acker.Chunk) {
 func (d *dispatcher) replay() {
 	d.mu.Lock()
 	replays := d.acker.Due(time.Now())
-	if len(replays) > 0 {
+	if len(replays) > 0 || d.nudged {
 		d.beginLocked()
 	}
+	d.nudged = false
 	d.mu.Unlock()
-	d.replayed.Add(uint64(len(replays)))
+	d.status.replayed.Add(uint64(len(replays)))
 	for _, r := range replays {
 		if !d.decode(r.Data) {
 			return
@@ -155,9 +186,25 @@ func (d *dispatcher) emit(root batch.Root, r *batch.Record) {
 		d.refuse(root, r, batch.Rejected, fmt.Errorf("the record was logged by an earlier program: %w", err), 1)
 		return
 	}
-	d.out.Anchor(batch.Anchors{Root: root})
+	at, err := d.timeOf(root, stream, r)
+	if err != nil {
+		d.refuse(root, r, batch.Rejected, err, 1)
+		return
+	}
+	d.out.Anchor(batch.Anchors{Root: root, Time: at})
 	d.out.Emit(stream, r.Direct, r.Values)
 	d.out.AckID(acker.Seed)
+}
+
+func (d *dispatcher) timeOf(root batch.Root, stream *flow.Stream, r *batch.Record) (meta.Time, error) {
+	if d.redriver != nil {
+		return d.redriver.timeOf(root.Offset, stream, r.Values)
+	}
+	at, err := timeOf(d.timeline.spec, stream, r.Values)
+	if at != meta.NoTime {
+		d.timeline.source.Observe(at)
+	}
+	return at, err
 }
 
 // refuse fails a record as a whole.

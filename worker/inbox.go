@@ -1,12 +1,13 @@
 package worker
 
 import (
-	"slices"
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/fault"
 )
 
 // A delivery is a message, and where its credit goes back to.
@@ -24,6 +25,8 @@ func (d *delivery) credit(took time.Duration) {
 	}
 }
 
+func (d *delivery) isWatermark() bool { return d.Mark == batch.Watermark || d.Mark == batch.Idle }
+
 // chores are a set of things that a bolt task is asked to do between batches.
 type chores uint8
 
@@ -31,20 +34,41 @@ const (
 	choreTick chores = 1 << iota
 	choreSweep
 	choreFlush
+	// choreWork is an operator's Work, and choreCommitted its Committed.
+	choreWork
+	choreCommitted
+	// choreImpatient looks at whether an alignment is getting anywhere.
+	choreImpatient
 )
 
-// An inbox is a bolt task's input. Putting never blocks: the credit of its
-// channels is what bounds it.
+// A lane is what has come along one channel.
+type lane struct {
+	queue[delivery]
+	back bool
+	// listed means that the lane is waiting its turn.
+	listed bool
+	// held means that its barrier has been taken, and the task is not yet past it.
+	held bool
+	// barriers counts those that are queued or holding it, and cleared is raised
+	// when there are none.
+	barriers int
+	cleared  signal
+}
+
+// An inbox is a bolt task's input, from whose channels it takes in turn. Putting
+// never blocks: the credit of the channels is what bounds it.
 type inbox struct {
 	wake signal
-	// busy is the worker's count, which this inbox raises by one while it is active.
+	// busy is the run's count, which this inbox raises by one while it is active.
 	busy *atomic.Int64
 
-	mu sync.Mutex
-	// back holds what came along back edges. It goes first, so that a cycle
-	// empties before it takes in more.
-	back, forward queue[delivery]
+	mu    sync.Mutex
+	lanes map[batch.Channel]*lane
+	// back lists the lanes of back edges. They go first, so that a cycle empties
+	// before it takes in more.
+	back, forward queue[*lane]
 	chores        chores
+	queued        int
 	// active is true from a put until the task has flushed with nothing left.
 	active bool
 }
@@ -57,14 +81,36 @@ func (in *inbox) activate() {
 	in.wake.raise()
 }
 
+func (in *inbox) list(l *lane) {
+	if l.listed || l.len() == 0 || l.held && !fault.Off(fault.Alignment) {
+		return
+	}
+	if l.listed = true; l.back {
+		in.back.push(l)
+	} else {
+		in.forward.push(l)
+	}
+}
+
 func (in *inbox) put(d delivery, back bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if back {
-		in.back.push(d)
-	} else {
-		in.forward.push(d)
+	l := in.lanes[d.Channel]
+	if l == nil {
+		l = &lane{back: back, cleared: newSignal()}
+		in.lanes[d.Channel] = l
 	}
+	// Watermarks need no credit, so a run of them must take no more room than one.
+	if last := l.last(); d.isWatermark() && last != nil && last.isWatermark() {
+		*last = d
+		return
+	}
+	if d.Mark == batch.Barrier {
+		l.barriers++
+	}
+	l.push(d)
+	in.queued++
+	in.list(l)
 	in.activate()
 }
 
@@ -76,14 +122,54 @@ func (in *inbox) ask(c chores) {
 }
 
 // take returns the chores that are due, and the next delivery if there is one.
+// Nothing more comes from a barrier's channel until it is released.
 func (in *inbox) take() (c chores, d delivery, ok bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	c, in.chores = in.chores, 0
-	if d, ok = in.back.pop(); !ok {
-		d, ok = in.forward.pop()
+	for !ok {
+		l, listed := in.back.pop()
+		if !listed {
+			if l, listed = in.forward.pop(); !listed {
+				break
+			}
+		}
+		if d, ok = l.pop(); ok {
+			in.queued--
+		}
+		l.listed, l.held = false, l.held || d.Mark == batch.Barrier
+		in.list(l)
 	}
 	return c, d, ok
+}
+
+// release lets a channel go on past its barrier.
+func (in *inbox) release(c batch.Channel) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	l := in.lanes[c]
+	l.held = false
+	if l.barriers--; l.barriers == 0 {
+		l.cleared.raise()
+	}
+	in.list(l)
+}
+
+// awaitClear waits until the task is past every barrier of a channel.
+func (in *inbox) awaitClear(ctx context.Context, c batch.Channel) {
+	for ctx.Err() == nil {
+		in.mu.Lock()
+		l := in.lanes[c]
+		barriers := l.barriers
+		in.mu.Unlock()
+		if barriers == 0 {
+			return
+		}
+		select {
+		case <-l.cleared:
+		case <-ctx.Done():
+		}
+	}
 }
 
 // rest says that the task has flushed, and reports whether there is still nothing to do.
@@ -93,7 +179,7 @@ func (in *inbox) rest() bool {
 	if in.chores != 0 || in.back.len()+in.forward.len() > 0 {
 		return false
 	}
-	if in.active {
+	if in.active && in.queued == 0 {
 		in.active = false
 		in.busy.Add(-1)
 	}
@@ -105,35 +191,9 @@ func (in *inbox) rest() bool {
 func (in *inbox) forget(s *session) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	stale := func(d delivery) bool { return d.session == s }
-	in.back.drop(stale)
-	in.forward.drop(stale)
-}
-
-// A queue is first in, first out, and reuses its memory.
-type queue[T any] struct {
-	items []T
-	head  int
-}
-
-func (q *queue[T]) len() int { return len(q.items) - q.head }
-
-func (q *queue[T]) push(item T) {
-	if q.head > 0 && q.head >= q.len() {
-		q.items, q.head = slices.Delete(q.items, 0, q.head), 0
+	in.queued = 0
+	for _, l := range in.lanes {
+		l.drop(func(d delivery) bool { return d.session == s })
+		in.queued += l.len()
 	}
-	q.items = append(q.items, item)
-}
-
-func (q *queue[T]) pop() (item T, ok bool) {
-	if q.len() == 0 {
-		return item, false
-	}
-	item, q.items[q.head] = q.items[q.head], item
-	q.head++
-	return item, true
-}
-
-func (q *queue[T]) drop(unwanted func(T) bool) {
-	q.items = q.items[:q.head+len(slices.DeleteFunc(q.items[q.head:], unwanted))]
 }

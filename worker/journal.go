@@ -19,8 +19,8 @@ type journal struct {
 	last acker.Crashes
 }
 
-// openJournal tells the acker of the crash that the journal has outlived.
-func (s *spoutTask) openJournal() {
+// openJournal tells the acker of the crash that the journal has outlived, if there was one.
+func (s *spoutTask) openJournal(crashed bool) {
 	if s.w.cfg.ScratchDir == "" || s.Self.ID == s.w.redriveTask() {
 		return
 	}
@@ -34,7 +34,11 @@ func (s *spoutTask) openJournal() {
 	defer s.mu.Unlock()
 	s.journal = &journal{file: file}
 	if binary.Read(file, binary.LittleEndian, &s.journal.last) == nil {
-		s.acker.Crashed(s.journal.last, time.Now())
+		last := s.journal.last
+		if !crashed {
+			last.Running = acker.Range{}
+		}
+		s.acker.Crashed(last, time.Now())
 		s.journal.note(s.acker.Crashes())
 	}
 }
@@ -51,12 +55,15 @@ func (j *journal) note(c acker.Crashes) {
 	_, _ = j.file.WriteAt(buf[:], 0) // A full disk must not stop the spout for a hint.
 }
 
-// close notes that the process did not crash.
-func (j *journal) close() {
-	if j != nil {
-		c := j.last
+// close notes, if the worker is stopping, that it did not crash. After a rewind
+// the next run finds out whether another did.
+func (j *journal) close(stopping bool) {
+	if j == nil {
+		return
+	}
+	if c := j.last; stopping {
 		c.Running = acker.Range{}
 		j.note(c)
-		j.file.Close()
 	}
+	j.file.Close()
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// helloTimeout bounds one try at connecting.
 	helloTimeout = time.Second
-	redialAfter  = 50 * time.Millisecond
+	redialAfter  = 20 * time.Millisecond
 )
 
 // A link is the worker's way to another slot, through whichever process owns it.
@@ -24,9 +24,10 @@ const (
 //
 // Sending waits while there is no session, so frames are lost only when one ends.
 // The next session therefore starts by having every spout replay its open trees,
-// and no tree needs a timeout to notice a loss.
+// and no tree needs a timeout to notice a loss. In an Exact graph the end of a
+// session is the end of the run.
 type link struct {
-	w    *Worker
+	w    *wiring
 	slot meta.Slot
 
 	mu   sync.Mutex
@@ -43,7 +44,7 @@ type link struct {
 	owesReset bool
 }
 
-func newLink(w *Worker, slot meta.Slot) *link {
+func newLink(w *wiring, slot meta.Slot) *link {
 	return &link{w: w, slot: slot, changed: make(chan struct{})}
 }
 
@@ -81,7 +82,7 @@ func (l *link) current() *session {
 	return l.session
 }
 
-// await returns a session other than failed, or nil once the worker stops.
+// await returns a session other than failed, or nil once the run ends.
 func (l *link) await(failed *session) *session {
 	for {
 		l.mu.Lock()
@@ -131,15 +132,16 @@ func (l *link) reset() {
 type hello struct {
 	Slot        meta.Slot       `json:"slot"`
 	Incarnation meta.Generation `json:"incarnation"`
+	Run         meta.Generation `json:"run,omitempty"`
 }
 
 // greet exchanges hellos, and closes the connection if that fails.
-func (w *Worker) greet(conn *transport.Conn) (hello, error) {
+func (w *wiring) greet(conn *transport.Conn) (hello, error) {
 	ctx, cancel := context.WithTimeout(w.ctx, helloTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { conn.Close("no hello") })()
 	var theirs hello
-	frame, err := json.Marshal(hello{Slot: w.cfg.Slot, Incarnation: w.cfg.Incarnation})
+	frame, err := json.Marshal(hello{Slot: w.cfg.Slot, Incarnation: w.cfg.Incarnation, Run: w.run})
 	if err == nil {
 		err = conn.Send(frame, nil)
 	}
@@ -152,6 +154,9 @@ func (w *Worker) greet(conn *transport.Conn) (hello, error) {
 	if err == nil && (theirs.Slot < 0 || int(theirs.Slot) >= len(w.links) || w.links[theirs.Slot] == nil) {
 		err = fmt.Errorf("the peer claims slot %d", theirs.Slot)
 	}
+	if err == nil && theirs.Run != w.run {
+		err = fmt.Errorf("the peer is in run %d, not %d", theirs.Run, w.run)
+	}
 	if err != nil {
 		conn.Close(err.Error())
 	}
@@ -159,11 +164,11 @@ func (w *Worker) greet(conn *transport.Conn) (hello, error) {
 }
 
 // accept serves the newer processes that dial this one.
-func (w *Worker) accept() {
+func (w *wiring) accept() {
 	for {
 		conn, err := w.cfg.Endpoint.Accept(w.ctx)
 		if err != nil {
-			w.fail(fmt.Errorf("accept a worker's connection: %w", err))
+			w.stumble("accept a worker's connection", err)
 			return
 		}
 		w.goroutines.Go(func() {
@@ -207,7 +212,7 @@ func (l *link) connect(peer meta.Peer) error {
 	if err != nil {
 		return err
 	}
-	if theirs != (hello{l.slot, peer.Incarnation}) {
+	if theirs != (hello{l.slot, peer.Incarnation, l.w.run}) {
 		conn.Close("wrong worker")
 		return fmt.Errorf("slot %d answers at %s", theirs.Slot, peer.Addr)
 	}
@@ -222,6 +227,12 @@ func (l *link) serve(conn *transport.Conn, incarnation meta.Generation) {
 	if incarnation < l.oldest {
 		l.mu.Unlock()
 		conn.Close("replaced")
+		return
+	}
+	if l.session != nil && l.w.exact {
+		l.mu.Unlock()
+		l.w.rewind(fmt.Errorf("worker %d has connected anew", l.slot))
+		conn.Close("rewinding")
 		return
 	}
 	old, marks, owed := l.session, slices.Clone(l.marks), l.owesReset
@@ -244,13 +255,15 @@ func (l *link) serve(conn *transport.Conn, incarnation meta.Generation) {
 	defer context.AfterFunc(l.w.ctx, func() { conn.Close("stopping") })()
 	err := s.read()
 	conn.Close(err.Error())
-	if l.w.ctx.Err() == nil {
+	if l.w.exact {
+		l.w.rewind(fmt.Errorf("lost the link to worker %d: %w", l.slot, err))
+	} else if l.w.ctx.Err() == nil {
 		l.w.cfg.Logger.Warn("lost the link to a worker", "slot", l.slot, "error", err)
 	}
 }
 
 // lost has every spout of the topology replay what a closed session may have lost.
-func (w *Worker) lost(s *session, crashed bool) {
+func (w *wiring) lost(s *session, crashed bool) {
 	for _, b := range w.bolts {
 		b.inbox.forget(s)
 	}

@@ -15,8 +15,7 @@ type manualBolt struct {
 }
 
 func openManual(b *boltTask, open topology.Manual) (executor, error) {
-	timeout := b.Graph.Timeout
-	collector := flow.NewCollector(b.out, timeout, func() { b.inbox.ask(choreFlush) }, b.report)
+	collector := flow.NewCollector(b.out, b.Graph, func() { b.inbox.ask(choreFlush) }, b.report)
 	handler, err := open(b.user(), (*topology.Collector)(collector))
 	if err != nil {
 		return nil, err
@@ -24,7 +23,7 @@ func openManual(b *boltTask, open topology.Manual) (executor, error) {
 	if handler.Execute == nil {
 		return nil, errNoExecute
 	}
-	b.w.cfg.Clock.Every(b.Ctx, timeout/flow.Sweeps, func() { b.inbox.ask(choreSweep) })
+	every(b.Ctx, b.host.cfg.Clock, b.Graph.Timeout/flow.Sweeps, func() { b.inbox.ask(choreSweep) })
 	return &manualBolt{boltTask: b, handler: handler, collector: collector}, nil
 }
 
@@ -43,9 +42,19 @@ func (m *manualBolt) execute(origin *flow.Origin, sender meta.TaskID, r *batch.R
 	}
 }
 
-func (m *manualBolt) tick() error          { return optional(m.handler.Tick) }
-func (m *manualBolt) finish() error        { return optional(m.handler.Finish) }
-func (m *manualBolt) close() error         { return optional(m.handler.Close) }
-func (m *manualBolt) sweep()               { m.collector.Sweep() }
-func (m *manualBolt) flush() flow.Counts   { return m.collector.Flush() }
-func (m *manualBolt) mark(mark batch.Mark) { m.collector.Mark(mark) }
+func (m *manualBolt) do(c chores) {
+	if c&choreTick != 0 {
+		m.tick(func() error { return optional(m.handler.Tick) })
+	}
+	if c&choreSweep != 0 {
+		m.collector.Sweep()
+	}
+}
+
+func (m *manualBolt) advance(watermark meta.Time) meta.Time  { return m.collector.Advance(watermark) }
+func (m *manualBolt) settled() bool                          { return m.collector.Settled() }
+func (*manualBolt) snapshot(_ uint64, done func(flow.Saved)) { done(flow.Saved{}) }
+func (m *manualBolt) finish() error                          { return optional(m.handler.Finish) }
+func (m *manualBolt) close() error                           { return optional(m.handler.Close) }
+func (m *manualBolt) flush() flow.Counts                     { return m.collector.Flush() }
+func (m *manualBolt) mark(mark batch.Mark, value uint64)     { m.collector.Mark(mark, value) }

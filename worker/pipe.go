@@ -7,16 +7,20 @@ import (
 	"github.com/spate-stream/spate/internal/flow"
 )
 
-// The three kinds of flow.Pipe. Once the worker stops, they drop what they are given.
+// The three kinds of flow.Pipe. Once the run ends, they drop what they are given.
 
 type basePipe struct {
-	w       *Worker
+	w       *wiring
 	channel batch.Channel
 	back    bool
 }
 
-func (p *basePipe) message(mark batch.Mark, seed uint64, body string) batch.Message {
-	return batch.Message{Channel: p.channel, Generation: p.w.plan.Load().Generation, Mark: mark, Seed: seed, Body: body}
+func (p *basePipe) batch(seed uint64, body string) batch.Message {
+	return batch.Message{Channel: p.channel, Generation: p.w.plan.Load().Generation, Seed: seed, Body: body}
+}
+
+func (p *basePipe) mark(mark batch.Mark, value uint64) batch.Message {
+	return batch.Message{Channel: p.channel, Generation: p.w.plan.Load().Generation, Mark: mark, Value: value}
 }
 
 func (*basePipe) Flush() {}
@@ -38,34 +42,58 @@ func (p *localPipe) Send(seed uint64, body []byte) (int, bool) {
 	}
 	limit, ok := p.window.take(len(body))
 	if ok {
-		p.target.inbox.put(delivery{Message: p.message(0, seed, string(body)), window: p.window}, p.back)
+		p.target.inbox.put(delivery{Message: p.batch(seed, string(body)), window: p.window}, p.back)
 	}
 	return limit, ok
 }
 
-func (p *localPipe) Mark(m batch.Mark) {
-	p.target.inbox.put(delivery{Message: p.message(m, 0, "")}, false)
+func (p *localPipe) Mark(m batch.Mark, value uint64) {
+	p.target.inbox.put(delivery{Message: p.mark(m, value)}, false)
 }
 
-// An inlinePipe runs its target in the sender's goroutine.
+// An inlinePipe runs its target in the sender's goroutine. Marks go through the
+// inbox, so a batch may overtake a watermark, but it waits for a barrier.
 type inlinePipe struct {
 	basePipe
 	target *boltTask
 	pace   pace
+	// barred means that a barrier has been sent since the last batch.
+	barred bool
 }
 
 func (*inlinePipe) Ready(time.Duration) bool { return true }
 
 func (p *inlinePipe) Send(seed uint64, body []byte) (int, bool) {
-	m := p.message(0, seed, string(body))
+	if p.barred {
+		p.target.inbox.awaitClear(p.w.ctx, p.channel)
+		p.barred = false
+	}
+	if !p.open() {
+		return flow.MinBatch, true
+	}
+	m := p.batch(seed, string(body))
 	p.pace.observe(len(body), p.target.process(&m))
 	return p.pace.limit, true
 }
 
-func (p *inlinePipe) Flush() { p.target.flush() }
+// open waits until the target is set up, and reports whether the run goes on.
+func (p *inlinePipe) open() bool {
+	select {
+	case <-p.target.opened:
+	case <-p.w.ctx.Done():
+	}
+	return p.w.ctx.Err() == nil
+}
 
-func (p *inlinePipe) Mark(m batch.Mark) {
-	p.target.inbox.put(delivery{Message: p.message(m, 0, "")}, false)
+func (p *inlinePipe) Flush() {
+	if p.open() {
+		p.target.flush()
+	}
+}
+
+func (p *inlinePipe) Mark(m batch.Mark, value uint64) {
+	p.barred = p.barred || m == batch.Barrier
+	p.target.inbox.put(delivery{Message: p.mark(m, value)}, false)
 }
 
 // A remotePipe leads to a task in another process. Its credit belongs to one
@@ -96,7 +124,7 @@ func (p *remotePipe) Ready(patience time.Duration) bool {
 }
 
 func (p *remotePipe) Send(seed uint64, body []byte) (int, bool) {
-	m := p.message(0, seed, "")
+	m := p.batch(seed, "")
 	p.head = m.AppendHeader(p.head[:0])
 	for s := p.link.await(nil); s != nil; s = p.link.await(s) {
 		p.use(s)
@@ -110,14 +138,19 @@ func (p *remotePipe) Send(seed uint64, body []byte) (int, bool) {
 	return flow.MinBatch, true
 }
 
-func (p *remotePipe) Mark(mark batch.Mark) {
-	m := p.message(mark, 0, "")
-	p.link.mark(m.AppendHeader(nil))
+func (p *remotePipe) Mark(mark batch.Mark, value uint64) {
+	if m := p.mark(mark, value); p.w.exact {
+		p.head = m.AppendHeader(p.head[:0])
+		p.link.send(p.head)
+	} else {
+		p.link.mark(m.AppendHeader(nil))
+	}
 }
 
 // ackers takes one task's acks and failures to the spouts, here or elsewhere.
 type ackers struct {
-	w     *Worker
+	w     *wiring
+	task  *task
 	frame []byte
 }
 
@@ -138,8 +171,11 @@ func (a *ackers) Ack(acks []batch.Ack) {
 }
 
 func (a *ackers) Fail(f *batch.Failure) {
+	if failed := f.Cause == batch.Failed || f.Cause == batch.Panicked; failed && a.w.exact && !a.w.judge(a.task, f) {
+		return
+	}
 	if f.Spout == 0 {
-		a.w.committer.setAside(f)
+		a.w.keeper.setAside(f, a.task)
 	} else if s := a.w.spouts[f.Spout]; s != nil {
 		s.fail(f)
 	} else {

@@ -17,7 +17,7 @@ import (
 // bolt that set it aside, and to that bolt alone. It works on one file at a time,
 // and one commit both drops the file and stores the letters that it made again.
 type redriver struct {
-	w     *Worker
+	w     *wiring
 	spout *spoutTask
 	// wake says that the plan has changed, or a file is done.
 	wake signal
@@ -41,29 +41,30 @@ type redriving struct {
 // route names the redriver's stream for letters that a component set aside.
 func route(from, stream, component string) string { return from + "/" + stream + "/" + component }
 
-func newRedriver(w *Worker) *redriver {
+func newRedriver(w *wiring) *redriver {
 	self := meta.Task{ID: w.redriveTask(), Component: &meta.Component{Name: "_redrive", Spout: meta.Seekable, Parallelism: 1}}
-	t := newTask(w, self)
+	t := newTask(w.ctx, w.Worker, self)
 	var streams flow.Streams
+	var pipes [][]flow.Pipe
 	for i, e := range w.graph.Edges {
 		kind := grouping.Direct // Back to the same task, unless a key says where it belongs now.
 		if e.Grouping == grouping.Fields {
 			kind = e.Grouping
 		}
-		streams = append(streams, &flow.Stream{
-			Name: route(e.From, e.Stream, e.To), Fields: w.origins[i].Fields, Subscribers: []*flow.Subscriber{w.subscriber(t, i, kind)},
-		})
+		sub := w.subscriber(t, i, kind)
+		streams = append(streams, &flow.Stream{Name: route(e.From, e.Stream, e.To), Fields: w.origins[i].Fields, Subscribers: []*flow.Subscriber{sub}})
+		pipes = append(pipes, sub.Pipes)
 	}
 	for i := range w.graph.Components {
 		if c := &w.graph.Components[i]; c.Spout != "" {
-			for _, s := range w.streams(t, c) {
+			for _, s := range w.streams(t, c, pipes) {
 				s.Name = route(c.Name, s.Name, c.Name)
 				streams = append(streams, s)
 			}
 		}
 	}
 	r := &redriver{w: w, wake: newSignal()}
-	r.spout = newSpoutTask(t, streams, r.run)
+	r.spout = newSpoutTask(w, t, streams, r.run)
 	return r
 }
 
@@ -89,9 +90,9 @@ func (r *redriver) run(ctx context.Context, _ *topology.Source) error {
 func (r *redriver) next() (meta.LetterFile, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	queue := r.w.plan.Load().Redrive
-	if i := slices.IndexFunc(queue, func(f meta.LetterFile) bool { return f.Seq > r.done }); i >= 0 && r.file == nil {
-		return queue[i], true
+	plan := r.w.plan.Load()
+	if i := slices.IndexFunc(plan.Redrive, func(f meta.LetterFile) bool { return f.Seq > r.done }); i >= 0 && r.file == nil && plan.Active {
+		return plan.Redrive[i], true
 	}
 	return meta.LetterFile{}, false
 }
@@ -102,7 +103,9 @@ func (r *redriver) send(seq uint64, letters []meta.Letter) error {
 	for _, l := range letters {
 		env, err := r.address(l)
 		if err != nil {
-			l.Error = "it does not fit the topology as it is now: " + err.Error()
+			if l.Stream != flow.Unreadable {
+				l.Error = "it does not fit the topology as it is now: " + err.Error()
+			}
 			file.again = append(file.again, l)
 			continue
 		}
@@ -132,16 +135,33 @@ func (r *redriver) address(l meta.Letter) (env flow.Envelope, err error) {
 	return env, err
 }
 
-// checkpoint returns the Seq of the file once it is done, or else 0, and then
-// appends the letters that it made.
-func (r *redriver) checkpoint(letters []meta.Letter) (uint64, []meta.Letter) {
+// timeOf returns the event time of the letter at an offset.
+func (r *redriver) timeOf(offset meta.Offset, stream *flow.Stream, values []byte) (meta.Time, error) {
+	r.mu.Lock()
+	l := r.file.sent[offset-r.file.first]
+	r.mu.Unlock()
+	if spec := r.w.graph.Component(l.Component).EventTime; spec != nil {
+		return timeOf(spec, stream, values)
+	}
+	return l.EventTime, nil
+}
+
+// inside reports whether an offset falls between two records of a file.
+func (r *redriver) inside(offset meta.Offset) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.file != nil && offset > r.file.first && offset < r.file.first+meta.Offset(len(r.file.sent))
+}
+
+// settle takes the offset below which the records are closed, and the letters that
+// they made. Once the file is done it returns its Seq, and appends those to letters.
+func (r *redriver) settle(closed meta.Offset, made []acker.Letter, letters []meta.Letter) (uint64, []meta.Letter) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	file := r.file
 	if file == nil {
 		return 0, letters
 	}
-	progress, made := r.spout.checkpoint()
 	for _, l := range made {
 		original := file.sent[l.Offset-file.first]
 		if l.Counts = l.Counts && original.Counts; l.Edge != batch.NoEdge {
@@ -151,7 +171,7 @@ func (r *redriver) checkpoint(letters []meta.Letter) (uint64, []meta.Letter) {
 		original.Error, original.Attempts, original.Counts = l.Error, l.Tries, l.Counts
 		file.again = append(file.again, original)
 	}
-	if progress.Offset < file.first+meta.Offset(len(file.sent)) {
+	if closed < file.first+meta.Offset(len(file.sent)) {
 		return 0, letters
 	}
 	r.done, r.file = file.seq, nil

@@ -65,10 +65,10 @@ func (w *Worker) Send(ctx context.Context, send workerapi.Send, body []byte) (wo
 	}
 }
 
-func (w *Worker) httpSpout(name meta.TaskName) *spoutTask {
-	for _, s := range w.spouts {
-		if s.kind == meta.HTTP && s.Self.Name() == name {
-			return s
+func (w *Worker) httpSpout(name meta.TaskName) *feed {
+	for _, s := range w.current.Load().spouts {
+		if s.feed.kind == meta.HTTP && s.Self.Name() == name {
+			return s.feed
 		}
 	}
 	return nil

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"encoding/json"
 	"fmt"
 	"sync"
 
@@ -11,7 +12,7 @@ import (
 
 // A session is one connection to one incarnation of a slot.
 type session struct {
-	w           *Worker
+	w           *wiring
 	conn        *transport.Conn
 	incarnation meta.Generation
 	// acks is room in which read decodes.
@@ -21,7 +22,7 @@ type session struct {
 	windows map[batch.Channel]*window
 }
 
-func newSession(w *Worker, conn *transport.Conn, incarnation meta.Generation) *session {
+func newSession(w *wiring, conn *transport.Conn, incarnation meta.Generation) *session {
 	return &session{w: w, conn: conn, incarnation: incarnation, windows: map[batch.Channel]*window{}}
 }
 
@@ -66,7 +67,7 @@ func (s *session) handle(frame []byte) error {
 	case batch.DataFrame, batch.MarkFrame:
 		m, err := batch.DecodeMessage(frame)
 		target := w.bolts[m.Target]
-		if err != nil || target == nil || !w.isEdge(m.Edge) {
+		if err != nil || target == nil || !w.isEdge(m.Edge) || m.Mark == batch.Barrier && !w.exact {
 			return batch.ErrDamaged
 		}
 		target.inbox.put(delivery{Message: m, session: s}, w.graph.Edges[m.Edge].Back)
@@ -91,6 +92,12 @@ func (s *session) handle(frame []byte) error {
 			return batch.ErrDamaged
 		}
 		w.spouts[f.Spout].fail(&f)
+	case batch.ControlFrame:
+		var n note
+		if json.Unmarshal(frame[1:], &n) != nil || w.barriers == nil {
+			return batch.ErrDamaged
+		}
+		return w.barriers.hear(n)
 	case batch.ResetFrame:
 		for _, spout := range w.spouts {
 			spout.lost(false)
@@ -101,4 +108,4 @@ func (s *session) handle(frame []byte) error {
 	return nil
 }
 
-func (w *Worker) isEdge(edge int) bool { return edge >= 0 && edge < len(w.origins) }
+func (w *wiring) isEdge(edge int) bool { return edge >= 0 && edge < len(w.origins) }

@@ -2,136 +2,69 @@ package worker
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/spate-stream/spate/acker"
 	"github.com/spate-stream/spate/internal/batch"
-	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
-	"github.com/spate-stream/spate/spoutlog"
 	"github.com/spate-stream/spate/topology"
 )
 
-// A spoutTask runs one task of a spout, in four goroutines so that none waits for
-// another: the user's code fills the intake; accept logs each group; dispatch
-// emits it, and the replays; and one calls the user's callbacks.
+// A spoutTask takes a feed's records through one run, and tracks their trees.
 type spoutTask struct {
 	*task
-	kind   meta.SpoutKind
-	source func(context.Context, *topology.Source) error
+	w      *wiring
+	out    *flow.Outbox
+	from   meta.Progress
+	feed   *feed
 	intake *flow.Intake
-	// accepted takes chunks from accept to dispatch.
+	// accepted takes chunks from the feed to the dispatcher. One with no data stands
+	// for records that are passed over.
 	accepted chan []acker.Chunk
-	// wake tells dispatch to look at the acker again.
+	// wake tells the dispatcher to look at the acker again.
 	wake signal
-	log  atomic.Pointer[spoutlog.Writer]
-	// returned is set when the user's code has reached the end of its input.
-	returned atomic.Bool
-	// finished is set once that is committed.
+	// finished is set once the end of the input may be passed on.
 	finished atomic.Bool
-	replayed atomic.Uint64
-	told     meta.Offset
+	// told is the offset of the last commit that the feed was told of.
+	told meta.Offset
 
 	mu      sync.Mutex
 	acker   *acker.Acker
 	journal *journal
-	// dispatching is true while dispatch has records or acks that have not left.
-	dispatching bool
+	// dispatching is true while the dispatcher has something that has not left, and
+	// nudged while it has yet to look at the clock.
+	dispatching, nudged bool
 	// dispatched counts the times that it has.
 	dispatched uint64
 	// ended means that the input has ended and every tree is closed.
 	ended bool
+	// cut is where the last barrier fell.
+	cut cut
 }
 
-func newSpoutTask(t *task, streams flow.Streams, source func(context.Context, *topology.Source) error) *spoutTask {
-	from := t.w.cfg.Progress[t.Self.Name()]
+func newSpoutTask(w *wiring, t *task, streams flow.Streams, source func(context.Context, *topology.Source) error) *spoutTask {
+	from, feed := w.from(t.Self), w.feedFor(t.Self, source)
 	s := &spoutTask{
-		task: t, kind: t.Self.Component.Spout, source: source, accepted: make(chan []acker.Chunk), wake: newSignal(),
-		acker: acker.New(t.Self.ID, t.w.cfg.Incarnation, from.Offset, from.Cursor), ended: from.Finished,
+		task: t, w: w, out: w.outbox(t, streams), from: from, feed: feed, intake: feed.intake, wake: feed.wake, accepted: make(chan []acker.Chunk),
+		acker: acker.New(t.Self.ID, w.cfg.Incarnation, from.Offset, from.Cursor), ended: from.Finished, told: from.Offset, dispatching: true,
 	}
-	s.out = t.w.outbox(t, streams)
-	s.intake = flow.NewIntake(&t.Task, s.kind, streams)
 	s.finished.Store(from.Finished)
 	return s
 }
 
-func (s *spoutTask) run() {
-	s.openJournal()
-	defer s.journal.close()
-	s.w.goroutines.Go(func() { s.intake.Deliver(s.report, s.wake.raise) })
-	s.w.goroutines.Go(func() {
-		if err := s.accept(); err != nil {
-			s.w.fail(fmt.Errorf("the log of %s: %w", s.Self.Name(), err))
-		}
-	})
-	s.dispatch()
-}
-
-// accept recovers the task's position, starts the user's code, and passes on each
-// group of records once it is safe.
-func (s *spoutTask) accept() error {
-	from := s.w.cfg.Progress[s.Self.Name()]
-	if !s.kind.HasLog() {
-		s.start(from.Offset, flow.SourceCursor(from.Cursor))
-		return s.pump(func(*flow.Group) error { return nil })
+// run emits records until the run ends. crashed means that a process has died since the last.
+func (s *spoutTask) run(crashed bool) {
+	s.openJournal(crashed)
+	newDispatcher(s).run()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.journal.close(s.host.ctx.Err() != nil)
+	if s.feed.kind == meta.Seekable {
+		s.status.replayed.Add(uint64(s.acker.Next() - max(s.cut.committed, s.from.Offset)))
 	}
-	log, err := s.w.cfg.Masters.Log(s.Self.Name())
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	s.log.Store(log)
-	end, cursors, err := log.Open(s.Ctx)
-	if err != nil {
-		return err
-	}
-	s.start(end, cursors)
-	for entry, err := range log.Read(s.Ctx, from.Offset) {
-		if err != nil {
-			return err
-		}
-		s.replayed.Add(uint64(entry.Count))
-		s.pass([]acker.Chunk{{Count: entry.Count, Data: entry.Data}})
-	}
-	var entries []spoutlog.Entry
-	return s.pump(func(g *flow.Group) error {
-		entries = entries[:0]
-		for _, c := range g.Chunks {
-			entries = append(entries, spoutlog.Entry{Count: c.Count, Data: c.Data})
-		}
-		defer clear(entries)
-		return log.Append(s.Ctx, entries, g.Cursors)
-	})
-}
-
-func (s *spoutTask) start(at meta.Offset, cursors spoutlog.Cursors) {
-	s.intake.Start(at, cursors)
-	if s.finished.Load() {
-		return
-	}
-	s.w.goroutines.Go(func() {
-		// A spout that returns nil because it was stopped has not reached its end.
-		if s.persist(func() error { return s.source(s.Ctx, (*topology.Source)(s.intake)) }) && s.Ctx.Err() == nil {
-			s.returned.Store(true)
-			s.wake.raise()
-		}
-	})
-}
-
-func (s *spoutTask) pump(store func(*flow.Group) error) error {
-	for g := s.intake.Take(); g != nil; g = s.intake.Take() {
-		if err := store(g); err != nil {
-			return err
-		}
-		fault.Point("spout.logged")
-		s.intake.Accept(g)
-		s.pass(g.Chunks)
-	}
-	return nil
 }
 
 func (s *spoutTask) pass(chunks []acker.Chunk) {
@@ -141,13 +74,14 @@ func (s *spoutTask) pass(chunks []acker.Chunk) {
 	}
 }
 
-// track changes the acker, passes on its outcomes, and wakes dispatch if that may
-// now have something to do.
+// track changes the acker, passes on its outcomes, and wakes the dispatcher if
+// that may now have something to do.
 func (s *spoutTask) track(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	full := s.acker.Full()
 	change()
+	s.closeCutLocked()
 	s.intake.Notify(s.acker.Outcomes())
 	if _, due := s.acker.NextDue(); due || s.acker.Pending() == 0 || full != s.acker.Full() {
 		s.wake.raise()
@@ -168,30 +102,40 @@ func (s *spoutTask) lost(crashed bool) {
 	})
 }
 
-// checkpoint returns what to commit for the task.
+// progress describes the task at an offset.
+func (s *spoutTask) progress(offset meta.Offset, cursor []byte, finished bool) meta.Progress {
+	p := meta.Progress{Offset: offset, Accepted: offset, Cursor: cursor, Finished: finished}
+	if s.feed.kind.HasLog() {
+		p.Accepted = max(s.intake.State().Accepted, s.from.Accepted)
+	}
+	return p
+}
+
+// checkpoint returns what to commit for the task, where there are no barriers.
 func (s *spoutTask) checkpoint() (progress meta.Progress, letters []acker.Letter) {
 	s.track(func() {
 		c := s.acker.Checkpoint()
-		progress, letters = meta.Progress{Offset: c.Offset, Accepted: c.Offset, Cursor: c.Cursor, Finished: s.ended}, c.Letters
+		progress, letters = s.progress(c.Offset, c.Cursor, s.ended), c.Letters
 	})
-	if s.kind.HasLog() {
-		progress.Accepted = max(s.intake.State().Accepted, s.w.cfg.Progress[s.Self.Name()].Accepted)
-	}
 	return progress, letters
 }
 
 // committed says that what checkpoint returned is durable.
 func (s *spoutTask) committed(progress meta.Progress, letters []acker.Letter) {
-	if s.kind == meta.SelfReplaying {
+	if s.feed.kind == meta.SelfReplaying {
 		s.track(func() { s.acker.Stored(letters) })
 	}
-	if s.kind == meta.Seekable && progress.Offset > s.told {
-		s.told = progress.Offset
-		s.intake.Committed(progress.Cursor)
-	}
+	s.tellCommit(progress)
 	if progress.Finished {
 		s.finished.Store(true)
 		s.wake.raise()
+	}
+}
+
+func (s *spoutTask) tellCommit(progress meta.Progress) {
+	if s.feed.kind == meta.Seekable && progress.Offset > s.told {
+		s.told = progress.Offset
+		s.intake.Committed(progress.Cursor)
 	}
 }
 
@@ -199,20 +143,10 @@ func (s *spoutTask) describe() meta.TaskReport {
 	state := s.intake.State()
 	report := s.task.describe()
 	report.Spout = &meta.SpoutReport{
-		Ready: state.Ready, Accepted: state.Accepted, Replayed: s.replayed.Load(),
-		Paused: state.Ready && state.Paused && state.Taken == state.Accepted, Stalled: s.stalled(),
+		Ready: state.Ready, Accepted: state.Accepted, Replayed: s.status.replayed.Load(),
+		Paused: state.Ready && state.Paused && state.Taken == state.Accepted, Stalled: s.feed.stalled(),
 	}
 	return report
-}
-
-// stalled says why the task cannot accept records, or returns "".
-func (s *spoutTask) stalled() string {
-	if log := s.log.Load(); log != nil {
-		if why := log.Stalled(); why != "" {
-			return why
-		}
-	}
-	return s.w.cfg.Masters.Stalled()
 }
 
 // spoutsAtRest reports whether the spouts have nothing to emit, and whether their
@@ -223,7 +157,7 @@ func spoutsAtRest(spouts []*spoutTask) (count uint64, idle, drained bool) {
 		s.mu.Lock()
 		state := s.intake.State()
 		_, due := s.acker.NextDue()
-		idle = idle && state.Ready && state.Taken == s.acker.Next() && !state.Calling && !s.dispatching && !due
+		idle = idle && state.Ready && state.Taken == s.acker.Next() && !state.Calling && !s.dispatching && !s.nudged && !due
 		drained = drained && s.acker.Pending() == 0
 		count += s.dispatched
 		s.mu.Unlock()

@@ -1,10 +1,12 @@
 package worker
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spate-stream/spate/internal/flow"
@@ -24,25 +26,33 @@ func backoff(failures int) time.Duration {
 	return min(time.Millisecond<<min(failures, 16)/4, maxBackoff).Truncate(time.Millisecond)
 }
 
+// A status is a task's totals and latest failure, over all runs.
+type status struct {
+	replayed atomic.Uint64
+
+	sync.Mutex
+	counts flow.Counts
+	err    *meta.TaskError
+	logged time.Time
+	// unlogged counts the errors since the last that was logged.
+	unlogged int
+}
+
 // A task is what spout and bolt tasks have in common.
 type task struct {
 	flow.Task
-	w   *Worker
-	out *flow.Outbox
-
-	status struct {
-		sync.Mutex
-		counts flow.Counts
-		err    *meta.TaskError
-		logged time.Time
-		// unlogged counts the errors since the last that was logged.
-		unlogged int
-	}
+	host   *Worker
+	status *status
+	// failed means that the task has failed in this run of an Exact graph, so that
+	// it must pass on no mark.
+	failed atomic.Bool
+	// passed is the last barrier that it has passed on.
+	passed atomic.Uint64
 }
 
-func newTask(w *Worker, self meta.Task) *task {
-	return &task{w: w, Task: flow.Task{
-		Self: self, Graph: w.graph, Ctx: w.ctx, Clock: w.cfg.Clock.Now, Dir: w.cfg.Dir,
+func newTask(ctx context.Context, w *Worker, self meta.Task) *task {
+	return &task{host: w, status: &w.statuses[self.ID], Task: flow.Task{
+		TopologyID: w.cfg.Topology, Self: self, Graph: w.graph, Ctx: ctx, Clock: w.cfg.Clock.Now, Dir: w.cfg.Dir,
 		Log: w.cfg.Logger.With("component", self.Component.Name, "task", self.Index),
 	}}
 }
@@ -56,6 +66,12 @@ func (t *task) publish(counts flow.Counts) {
 	t.status.counts = counts
 }
 
+func (t *task) published() flow.Counts {
+	t.status.Lock()
+	defer t.status.Unlock()
+	return t.status.counts
+}
+
 func (t *task) describe() meta.TaskReport {
 	t.status.Lock()
 	defer t.status.Unlock()
@@ -63,13 +79,13 @@ func (t *task) describe() meta.TaskReport {
 	return meta.TaskReport{Task: t.Self.Name(), Executed: c.Succeeded + c.Failed, Emitted: c.Emitted, Failed: c.Failed, Error: t.status.err}
 }
 
-// report records a failure in user code, unless the worker's stopping explains it.
+// report records a failure in user code, unless the task's stopping explains it.
 func (t *task) report(err error) {
 	if t.Ctx.Err() != nil {
 		return
 	}
-	if t.w.cfg.OnError != nil {
-		t.w.cfg.OnError(t.Self.Name(), err)
+	if t.host.cfg.OnError != nil {
+		t.host.cfg.OnError(t.Self.Name(), err)
 	}
 	failure := &meta.TaskError{Time: time.Now(), Message: fmt.Sprintf("%.4096s", err), Stack: stackOf(err)}
 	t.status.Lock()
@@ -92,6 +108,17 @@ func (t *task) report(err error) {
 	t.Log.LogAttrs(t.Ctx, slog.LevelError, "task failed", attrs...)
 }
 
+// blame records a failure that no tuple explains, which stops a worker that fails fast.
+func (t *task) blame(err error) {
+	if t.host.cfg.FailFast && t.Ctx.Err() == nil {
+		if stack := stackOf(err); stack != "" {
+			err = fmt.Errorf("%w\n%s", err, stack)
+		}
+		t.host.fail(fmt.Errorf("%s: %w", t.Self.Name(), err))
+	}
+	t.report(err)
+}
+
 func stackOf(err error) string {
 	if p, ok := errors.AsType[*flow.Panic](err); ok {
 		return p.Stack
@@ -100,24 +127,18 @@ func stackOf(err error) string {
 }
 
 // persist calls user code until it succeeds, and reports whether it did before
-// the worker stopped.
+// the task stopped.
 func (t *task) persist(call func() error) bool {
 	for failures := 1; ; failures++ {
 		start := time.Now()
 		err := flow.Catch(call)
-		switch {
-		case err == nil:
+		if err == nil {
 			return true
-		case t.w.cfg.FailFast:
-			if stack := stackOf(err); stack != "" {
-				err = fmt.Errorf("%w\n%s", err, stack)
-			}
-			t.w.fail(fmt.Errorf("%s: %w", t.Self.Name(), err))
-		case time.Since(start) > 10*maxBackoff:
+		}
+		if time.Since(start) > 10*maxBackoff {
 			failures = 1
 		}
-		t.report(err)
-		if !t.w.sleep(backoff(failures + 6)) {
+		if t.blame(err); !sleep(t.Ctx, backoff(failures+6)) {
 			return false
 		}
 	}

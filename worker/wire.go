@@ -11,8 +11,8 @@ import (
 )
 
 // wire makes the worker's links and tasks, and the channels between them.
-func (w *Worker) wire() {
-	w.links = make([]*link, len(w.cfg.Plan.Peers))
+func (w *wiring) wire() {
+	w.links = make([]*link, len(w.plan.Load().Peers))
 	for slot := range w.links {
 		if meta.Slot(slot) != w.cfg.Slot {
 			w.links[slot] = newLink(w, meta.Slot(slot))
@@ -24,12 +24,12 @@ func (w *Worker) wire() {
 		}
 	}
 	for _, b := range w.bolts { // Every inbox must exist before any channel.
-		b.out = w.outbox(b.task, w.streams(b.task, b.Self.Component))
+		b.out = w.outbox(b.task, w.streams(b.task, b.Self.Component, nil))
 	}
 	for _, t := range w.tasks {
 		if w.isLocal(t.ID) && t.Component.Spout != "" {
-			base := newTask(w, t)
-			w.spouts[t.ID] = newSpoutTask(base, w.streams(base, t.Component), w.cfg.Program.Spouts[t.Component.Name])
+			base := newTask(w.ctx, w.Worker, t)
+			w.spouts[t.ID] = newSpoutTask(w, base, w.streams(base, t.Component, nil), w.cfg.Program.Spouts[t.Component.Name])
 		}
 	}
 	if w.isLocal(w.redriveTask()) {
@@ -38,30 +38,25 @@ func (w *Worker) wire() {
 	}
 }
 
-// redriveTask is the id of the spout task that redrives dead letters.
-func (w *Worker) redriveTask() meta.TaskID { return meta.TaskID(len(w.tasks) + 1) }
-
-func (w *Worker) slotOf(task meta.TaskID) meta.Slot {
-	if task == w.redriveTask() {
-		return 0
-	}
-	return w.cfg.Slots[task-1]
+func (w *wiring) outbox(t *task, streams flow.Streams) *flow.Outbox {
+	out := flow.NewOutbox(t.Self.ID, streams, &ackers{w: w, task: t})
+	out.Counts = t.published()
+	return out
 }
 
-func (w *Worker) isLocal(task meta.TaskID) bool { return w.slotOf(task) == w.cfg.Slot }
-
-func (w *Worker) outbox(t *task, streams flow.Streams) *flow.Outbox {
-	return flow.NewOutbox(t.Self.ID, streams, &ackers{w: w})
-}
-
-// streams connects a task to the subscribers of a component's streams.
-func (w *Worker) streams(t *task, c *meta.Component) flow.Streams {
+// streams connects a task to the subscribers of a component's streams. pipes, if
+// set, holds the pipes that it already has for each edge.
+func (w *wiring) streams(t *task, c *meta.Component, pipes [][]flow.Pipe) flow.Streams {
 	var streams flow.Streams
 	for _, declared := range c.Streams {
 		s := &flow.Stream{Name: declared.Name, Fields: declared.Fields}
 		for i, e := range w.graph.Edges {
 			if e.From == c.Name && e.Stream == s.Name {
-				s.Subscribers = append(s.Subscribers, w.subscriber(t, i, e.Grouping))
+				sub := w.subscriber(t, i, e.Grouping)
+				if pipes != nil {
+					sub.Pipes = pipes[i]
+				}
+				s.Subscribers = append(s.Subscribers, sub)
 			}
 		}
 		if w.cfg.Tap != nil {
@@ -74,13 +69,17 @@ func (w *Worker) streams(t *task, c *meta.Component) flow.Streams {
 }
 
 // subscriber connects a task to the bolt at the end of an edge.
-func (w *Worker) subscriber(t *task, edge int, kind grouping.Kind) *flow.Subscriber {
+func (w *wiring) subscriber(t *task, edge int, kind grouping.Kind) *flow.Subscriber {
 	e, origin := w.graph.Edges[edge], &w.origins[edge]
 	if kind == grouping.None && t.Self.ID == w.redriveTask() {
 		kind = grouping.Shuffle
 	}
 	sub := &flow.Subscriber{Origin: origin, Tasks: w.graph.TaskIDs(e.To), Back: e.Back, Grouping: kind}
-	pace := newPace(max(len(sub.Tasks), w.graph.Component(e.From).Parallelism))
+	fan := max(len(sub.Tasks), w.graph.Component(e.From).Parallelism)
+	if kind == grouping.None {
+		sub.Tasks, fan = sub.Tasks[t.Self.Index:][:1], 1
+	}
+	pace := newPace(fan)
 	var local []int
 	for i, target := range sub.Tasks {
 		p := basePipe{w: w, channel: batch.Channel{Edge: edge, Sender: t.Self.ID, Target: target}, back: e.Back}

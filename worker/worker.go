@@ -7,6 +7,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -21,13 +22,21 @@ import (
 	"github.com/spate-stream/spate/transport"
 )
 
+// stuckAfter is how long user code may hold up a rewind before the worker gives up.
+const stuckAfter = 5 * time.Second
+
 // Masters is what a worker needs of its cluster. The calls wait out an absent
-// leader, so an error from one stops the worker.
+// leader, so an error from one stops the worker, or with rpc.Conflict rewinds it.
 type Masters interface {
-	// Commit stores a checkpoint and its dead letters together.
-	Commit(ctx context.Context, commit meta.Commit, letters []meta.Letter) error
-	// Stalled says why Commit is waiting, if it has been for long.
+	flow.Store
+	// Keep stores dead letters, or late tuples, for a later commit to name.
+	Keep(ctx context.Context, letters []meta.Letter) (meta.LetterFile, error)
+	// Stalled says why Keep is waiting, if it has been for long.
 	Stalled() string
+	// Commit stores a checkpoint.
+	Commit(ctx context.Context, commit meta.Commit) error
+	// Rewind ends a run, unless it is over, and returns the start of the current one.
+	Rewind(ctx context.Context, run meta.Generation) (map[meta.TaskName]meta.Progress, meta.Plan, error)
 	// Letters reads a file that is to be redriven.
 	Letters(ctx context.Context, file meta.LetterFile) ([]meta.Letter, error)
 	// Log returns the writer of a spout task's log, not yet opened.
@@ -36,13 +45,15 @@ type Masters interface {
 
 // Config describes a worker.
 type Config struct {
-	Program *topology.Program
+	Topology meta.TopologyID
+	Program  *topology.Program
 	// Slots places every task: the one with id n is in Slots[n-1].
 	Slots       []meta.Slot
 	Slot        meta.Slot
 	Incarnation meta.Generation
-	Progress    map[meta.TaskName]meta.Progress
-	Plan        meta.Plan
+	// Progress and Plan are those of the first run.
+	Progress map[meta.TaskName]meta.Progress
+	Plan     meta.Plan
 
 	Masters Masters
 	// Endpoint may be nil if the topology has one slot.
@@ -54,8 +65,8 @@ type Config struct {
 	// ScratchDir, if set, is a folder that outlives a crash of the process.
 	ScratchDir string
 
-	// FailFast makes Run return when a spout fails, or a bolt fails to start or
-	// finish. Otherwise those are tried again until they work.
+	// FailFast makes Run return when user code fails other than on a tuple or a
+	// tick. Otherwise it is tried again until it works.
 	FailFast bool
 	// Tap, if set, is shown every tuple that a task emits, and may keep it.
 	Tap func(*topology.Tuple)
@@ -63,17 +74,12 @@ type Config struct {
 	OnError func(meta.TaskName, error)
 }
 
-// A Clock gives the time that user code, ticks and message timeouts go by.
-type Clock interface {
-	Now() time.Time
-	// Every calls f, which does not block, at an interval until ctx ends.
-	Every(ctx context.Context, interval time.Duration, f func())
-}
-
-// A Worker runs one incarnation of one slot.
+// A Worker is one incarnation of one slot. It holds what outlasts a rewind, and
+// makes a wiring for each run. A graph that is not Exact has only one run.
 type Worker struct {
 	cfg     Config
 	graph   *meta.Graph
+	exact   bool
 	tasks   []meta.Task
 	origins []flow.Origin
 
@@ -81,55 +87,62 @@ type Worker struct {
 	ctx        context.Context
 	stop       context.CancelCauseFunc
 	goroutines sync.WaitGroup
+	finished   chan struct{}
+	finish     func()
 
-	spouts map[meta.TaskID]*spoutTask
-	bolts  map[meta.TaskID]*boltTask
-	// redriver is nil outside slot 0.
-	redriver *redriver
-	// links is indexed by slot, and is nil at the worker's own.
-	links []*link
+	// statuses is indexed by task id. feeds belongs to whoever makes a wiring.
+	statuses []status
+	feeds    map[meta.TaskID]*feed
+	court    court
+	// seq numbers the commits.
+	seq atomic.Uint64
+	// peers are the incarnations to which the last run was linked.
+	peers []meta.Generation
 
-	plan atomic.Pointer[meta.Plan]
 	// following keeps a report from naming a plan that is not yet in force.
 	following sync.Mutex
-	// busy counts the messages and signals that bolts have not yet dealt with.
-	busy      atomic.Int64
-	committer *committer
+	current   atomic.Pointer[wiring]
 }
 
 // New wires a worker's tasks together. The worker stops when ctx ends, and Run
 // must be called.
 func New(ctx context.Context, cfg Config) *Worker {
-	w := &Worker{
-		cfg: cfg, graph: &cfg.Program.Graph,
-		spouts: map[meta.TaskID]*spoutTask{}, bolts: map[meta.TaskID]*boltTask{},
-	}
-	w.tasks, w.origins = w.graph.Tasks(), flow.Origins(w.graph)
+	w := &Worker{cfg: cfg, graph: &cfg.Program.Graph, feeds: map[meta.TaskID]*feed{}, finished: make(chan struct{})}
+	w.exact, w.tasks, w.origins = w.graph.Exact(), w.graph.Tasks(), flow.Origins(w.graph)
+	w.statuses = make([]status, w.redriveTask()+1)
 	w.ctx, w.stop = context.WithCancelCause(ctx)
-	w.committer = newCommitter(w)
-	w.wire()
-	w.Follow(cfg.Plan)
+	w.finish = sync.OnceFunc(func() { close(w.finished) })
+	w.begin(cfg.Progress, cfg.Plan)
 	return w
+}
+
+// begin wires a run, and puts the latest plan in force.
+func (w *Worker) begin(progress map[meta.TaskName]meta.Progress, plan meta.Plan) {
+	next := newWiring(w, progress, plan)
+	w.following.Lock()
+	defer w.following.Unlock()
+	next.follow(plan)
+	if last := w.current.Swap(next); last != nil {
+		next.follow(*last.plan.Load())
+	}
 }
 
 // Run runs the tasks until the worker stops, and waits for them. It returns nil
 // if that was because the context given to New ended.
 func (w *Worker) Run() error {
-	for _, t := range w.bolts {
-		w.goroutines.Go(t.run)
-	}
-	for _, s := range w.spouts {
-		w.goroutines.Go(s.run)
-	}
-	for _, l := range w.links {
-		if l != nil {
-			w.goroutines.Go(l.dial)
+	for w.ctx.Err() == nil {
+		current := w.current.Load()
+		if current.runToEnd(); w.ctx.Err() != nil {
+			break
 		}
+		w.cfg.Logger.Info("rewinding to the last checkpoint", "run", current.run, "reason", context.Cause(current.ctx))
+		progress, plan, err := w.cfg.Masters.Rewind(w.ctx, current.run)
+		if err != nil {
+			w.fail(fmt.Errorf("rewind: %w", err))
+			break
+		}
+		w.begin(progress, plan)
 	}
-	if len(w.links) > 1 {
-		w.goroutines.Go(w.accept)
-	}
-	w.committer.run()
 	w.goroutines.Wait()
 	if failure, ok := errors.AsType[failure](context.Cause(w.ctx)); ok {
 		return failure.error
@@ -148,106 +161,58 @@ func (f failure) Unwrap() error { return f.error }
 
 func (w *Worker) fail(err error) { w.stop(failure{err}) }
 
-// Follow puts a newer plan in force.
+// Follow puts a plan in force, unless a newer one is.
 func (w *Worker) Follow(plan meta.Plan) {
 	w.following.Lock()
 	defer w.following.Unlock()
-	w.plan.Store(&plan)
-	for slot, l := range w.links {
-		if l != nil {
-			l.follow(plan.Peers[slot], plan.Generation)
-		}
-	}
-	for _, s := range w.spouts {
-		s.intake.Pause(!plan.Active)
-		s.wake.raise()
-	}
-	if w.redriver != nil {
-		w.redriver.wake.raise()
-	}
+	w.current.Load().follow(plan)
 }
 
 // Report describes the worker at this moment. It does not wait for user code.
 func (w *Worker) Report() meta.Report {
 	w.following.Lock()
 	defer w.following.Unlock()
-	report := meta.Report{Plan: w.plan.Load().Version}
-	for slot, l := range w.links {
-		if l != nil && l.current() == nil {
-			report.Unlinked = append(report.Unlinked, meta.Slot(slot))
-		}
-	}
-	for _, t := range w.tasks {
-		if s := w.spouts[t.ID]; s != nil {
-			report.Tasks = append(report.Tasks, s.describe())
-		} else if b := w.bolts[t.ID]; b != nil {
-			report.Tasks = append(report.Tasks, b.describe())
-		}
-	}
-	return report
+	return w.current.Load().report()
 }
 
 // Finished is closed once all of the worker's tasks have reached the end of their
-// input, and that is committed.
-func (w *Worker) Finished() <-chan struct{} { return w.committer.finished }
+// input, and that is committed. In an Exact graph only slot 0 learns of it.
+func (w *Worker) Finished() <-chan struct{} { return w.finished }
+
+// ErrRewound means that a run ended before its checkpoint.
+var ErrRewound = errors.New("the topology rewound")
 
 // Checkpoint commits what is done so far, without waiting for the next interval.
-func (w *Worker) Checkpoint() error { return w.committer.commit() }
+// An Exact graph takes it from slot 0, and waits until held output is published.
+func (w *Worker) Checkpoint(ctx context.Context) error {
+	return w.current.Load().keeper.checkpoint(ctx)
+}
+
+// Rewind takes an Exact graph back to its last checkpoint.
+func (w *Worker) Rewind() { w.current.Load().rewind(errors.New("it was asked for")) }
 
 // Idle reports whether the only worker of a topology has nothing to do for now,
 // and whether every record is closed too. Bolts may hold records while idle.
 func (w *Worker) Idle() (idle, drained bool) {
-	spouts := slices.Collect(maps.Values(w.spouts))
+	current := w.current.Load()
+	spouts := slices.Collect(maps.Values(current.spouts))
 	before, _, _ := spoutsAtRest(spouts)
-	if w.busy.Load() != 0 {
+	if current.busy.Load() != 0 {
 		return false, false
 	}
 	after, idle, drained := spoutsAtRest(spouts)
-	idle = idle && before == after
+	idle = idle && before == after && !current.doomed.Load() && current.ctx.Err() == nil
 	return idle, idle && drained
 }
 
-// sleep waits for d, and reports whether the worker is still running.
-func (w *Worker) sleep(d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-w.ctx.Done():
+// redriveTask is the id of the spout task that redrives dead letters.
+func (w *Worker) redriveTask() meta.TaskID { return meta.TaskID(len(w.tasks) + 1) }
+
+func (w *Worker) slotOf(task meta.TaskID) meta.Slot {
+	if task == w.redriveTask() {
+		return 0
 	}
-	return w.ctx.Err() == nil
+	return w.cfg.Slots[task-1]
 }
 
-// A signal wakes one goroutine. Raising it again before it is seen does nothing.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// SystemClock is the real time.
-type SystemClock struct{}
-
-// Now returns the time.
-func (SystemClock) Now() time.Time { return time.Now() }
-
-// Every calls f from a timer, which it arms again after each call.
-func (SystemClock) Every(ctx context.Context, interval time.Duration, f func()) {
-	next := time.Now()
-	var arm func()
-	arm = func() {
-		next = next.Add((time.Since(next)/interval + 1) * interval)
-		time.AfterFunc(time.Until(next), func() {
-			if ctx.Err() == nil {
-				f()
-				arm()
-			}
-		})
-	}
-	arm()
-}
+func (w *Worker) isLocal(task meta.TaskID) bool { return w.slotOf(task) == w.cfg.Slot }

@@ -14,18 +14,22 @@ import (
 // Sweeps is how many times in each message timeout a collector should be swept.
 const Sweeps = 8
 
-// held is the tuples of one batch, while any tracked one is unsettled.
+// held is the tuples of one batch, while any that must be settled is not.
 type held struct {
 	tuples []Tuple
 	open   int
 	// age counts the sweeps that the group has seen.
 	age int
+	// watermark is the task's when the batch came.
+	watermark meta.Time
 }
 
 // A Collector is the outbox of a bolt that settles its tuples by hand. Any
 // goroutine may use it.
 type Collector struct {
 	timeout time.Duration
+	// exact means that untracked tuples must be settled too.
+	exact bool
 	// wake asks the task to call Flush soon.
 	wake func()
 	// report records a failure of the bolt.
@@ -39,12 +43,14 @@ type Collector struct {
 	// waited is out.Waited at the last sweep.
 	waited time.Duration
 	roots  map[batch.Root]struct{}
+	// watermark is the input's, and passed is the last that Advance returned.
+	watermark, passed meta.Time
 }
 
 // NewCollector returns a collector that takes over out.
-func NewCollector(out *Outbox, timeout time.Duration, wake func(), report func(error)) *Collector {
+func NewCollector(out *Outbox, graph *meta.Graph, wake func(), report func(error)) *Collector {
 	return &Collector{
-		out: out, timeout: timeout, wake: wake, report: report,
+		out: out, timeout: graph.Timeout, exact: graph.Exact(), wake: wake, report: report,
 		held: map[*held]struct{}{}, roots: map[batch.Root]struct{}{},
 	}
 }
@@ -58,16 +64,39 @@ func (c *Collector) Hold(origin *Origin, sender meta.TaskID, r *batch.Reader) []
 	h := &held{tuples: make([]Tuple, 0, count)}
 	for r.Next() {
 		h.tuples = append(h.tuples, Tuple{values: r.Values, origin: origin, sender: sender, id: r.Edge, anchors: r.Anchors, held: h})
-		if r.Anchors.Tracked() {
+		if c.awaits(&r.Anchors) {
 			h.open++
 		}
 	}
 	if h.open > 0 {
 		c.mu.Lock()
-		c.held[h] = struct{}{}
+		h.watermark, c.held[h] = c.watermark, struct{}{}
 		c.mu.Unlock()
 	}
 	return h.tuples
+}
+
+func (c *Collector) awaits(a *batch.Anchors) bool { return c.exact || a.Tracked() }
+
+// Settled reports whether the bolt has settled every tuple.
+func (c *Collector) Settled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.held) == 0
+}
+
+// Advance takes the input's watermark, and returns the output's, which waits for
+// the tuples that came before.
+func (c *Collector) Advance(watermark meta.Time) meta.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.watermark = watermark; c.passed < watermark {
+		c.passed = watermark
+		for h := range c.held {
+			c.passed = min(c.passed, h.watermark)
+		}
+	}
+	return c.passed
 }
 
 // unlock ends a change that leaves something to flush.
@@ -88,7 +117,8 @@ func (c *Collector) Emit(to Address, n int, anchor func(int) *Tuple, count int, 
 	defer c.unlock()
 	var anchors batch.Anchors
 	for i := range n {
-		switch t := anchor(i); {
+		t := anchor(i)
+		switch anchors.Time = max(anchors.Time, t.Time()); {
 		case t.held == nil || !t.anchors.Tracked():
 		case n == 1:
 			anchors = t.anchors
@@ -101,6 +131,8 @@ func (c *Collector) Emit(to Address, n int, anchor func(int) *Tuple, count int, 
 	}
 	if n > 1 {
 		clear(c.roots)
+	} else if n == 0 {
+		anchors.Time = c.passed
 	}
 	c.anchor(anchors)
 	c.out.Scratch = encode(c.out.Scratch[:0])
@@ -130,6 +162,7 @@ func (c *Collector) anchor(a batch.Anchors) {
 	if now := &c.out.anchors; a.Root != now.Root || !slices.Equal(a.More, now.More) {
 		c.out.Anchor(a)
 	}
+	c.out.SetTime(a.Time)
 }
 
 // release marks a tuple settled, and reports whether it was not before.
@@ -139,7 +172,7 @@ func (c *Collector) release(t *Tuple) bool {
 		return false
 	}
 	t.held = nil
-	if t.anchors.Tracked() {
+	if c.awaits(&t.anchors) {
 		if h.open--; h.open == 0 {
 			delete(c.held, h)
 		}
@@ -190,7 +223,7 @@ func (c *Collector) Sweep() {
 		err := fmt.Errorf("a tuple was neither acked nor failed within %s", c.timeout)
 		c.report(err)
 		for i := range h.tuples {
-			if t := &h.tuples[i]; t.anchors.Tracked() && c.release(t) {
+			if t := &h.tuples[i]; c.awaits(&t.anchors) && c.release(t) {
 				c.out.Fail(t, batch.Failed, err, 1)
 			}
 		}
@@ -207,8 +240,8 @@ func (c *Collector) Flush() Counts {
 }
 
 // Mark flushes, and sends a mark to every task downstream.
-func (c *Collector) Mark(m batch.Mark) {
+func (c *Collector) Mark(m batch.Mark, value uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.out.Mark(m)
+	c.out.Mark(m, value)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 
 	"github.com/spate-stream/spate/acker"
@@ -53,13 +54,13 @@ type Group struct {
 // An Intake gathers a spout's records into groups. It holds one group's worth,
 // and then blocks the spout. Any goroutine may use it.
 type Intake struct {
-	task    *Task
-	streams Streams
-	kind    meta.SpoutKind
-	limit   int
+	task  *Task
+	kind  meta.SpoutKind
+	limit int
 
-	mu sync.Mutex
-	// room, work and told are signalled when Put, Take and Deliver may be able
+	mu      sync.Mutex
+	streams Streams
+	// room, work and told are signalled when Put, take and Deliver may be able
 	// to go on.
 	room, work, told sync.Cond
 	group            *Group
@@ -87,8 +88,8 @@ type Intake struct {
 }
 
 // NewIntake returns the intake of a spout task. It is paused, and not yet started.
-func NewIntake(task *Task, kind meta.SpoutKind, streams Streams) *Intake {
-	in := &Intake{task: task, streams: streams, kind: kind, limit: groupBytes, group: &Group{}, paused: true}
+func NewIntake(task *Task, kind meta.SpoutKind) *Intake {
+	in := &Intake{task: task, kind: kind, limit: groupBytes, group: &Group{}, paused: true}
 	if kind.HasLog() {
 		in.limit = loggedGroupBytes
 	}
@@ -106,6 +107,9 @@ func (in *Intake) change(f func()) {
 	in.work.Broadcast()
 	in.told.Broadcast()
 }
+
+// Attach gives the streams against which emits are checked.
+func (in *Intake) Attach(streams Streams) { in.change(func() { in.streams = streams }) }
 
 // Start lets records in after the given offset. cursors are those from the log.
 func (in *Intake) Start(at meta.Offset, cursors map[string][]byte) {
@@ -212,16 +216,25 @@ func (in *Intake) seal() {
 	}
 }
 
-// Take waits for records, and returns all there are, or nil once the task stops.
-// The caller must Accept the group before it takes another.
-func (in *Intake) Take() *Group {
+// Groups waits for records and yields all there are, until ctx ends. The caller
+// must Accept each group.
+func (in *Intake) Groups(ctx context.Context) iter.Seq[*Group] {
+	return func(yield func(*Group) bool) {
+		defer context.AfterFunc(ctx, func() { in.change(func() {}) })()
+		for g := in.take(ctx); g != nil && yield(g); {
+			g = in.take(ctx)
+		}
+	}
+}
+
+func (in *Intake) take(ctx context.Context) *Group {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for in.group.count == 0 {
-		if in.task.Ctx.Err() != nil {
-			return nil
-		}
+	for in.group.count == 0 && ctx.Err() == nil {
 		in.work.Wait()
+	}
+	if ctx.Err() != nil {
+		return nil
 	}
 	if in.chunk.Count > 0 {
 		in.seal()
@@ -271,6 +284,7 @@ func (in *Intake) State() IntakeState {
 func (in *Intake) CloseAt(offset meta.Offset) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.closed = in.closed || in.taken == offset && !in.busy()
-	return in.closed
+	ends := in.taken == offset && !in.busy()
+	in.closed = in.closed || ends
+	return ends
 }

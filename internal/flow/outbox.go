@@ -254,7 +254,7 @@ func (o *Outbox) Flush() {
 }
 
 // Mark flushes, and sends a mark to every task downstream.
-func (o *Outbox) Mark(m batch.Mark) {
+func (o *Outbox) Mark(m batch.Mark, value uint64) {
 	o.Flush()
 	for _, s := range o.Streams {
 		for _, sub := range s.Subscribers {
@@ -262,7 +262,7 @@ func (o *Outbox) Mark(m batch.Mark) {
 				continue
 			}
 			for _, pipe := range sub.Pipes {
-				pipe.Mark(m)
+				pipe.Mark(m, value)
 			}
 		}
 	}

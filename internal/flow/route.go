@@ -21,7 +21,7 @@ type Pipe interface {
 	// Flush says that the sender has run out of input.
 	Flush()
 	// Mark sends a mark behind the batches sent so far.
-	Mark(batch.Mark)
+	Mark(mark batch.Mark, value uint64)
 }
 
 // A Subscriber is a bolt that receives a stream.

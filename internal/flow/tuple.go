@@ -72,6 +72,9 @@ func (t *Tuple) Values() string { return t.values }
 // Time returns the tuple's event time.
 func (t *Tuple) Time() meta.Time { return t.anchors.Time }
 
+// Root returns the first of the trees that the tuple is in, or the zero Root.
+func (t *Tuple) Root() batch.Root { return t.anchors.Root }
+
 // Suspect reports whether the tuple comes of a record that has failed before.
 func (t *Tuple) Suspect() bool { return t.anchors.Try.Suspect() }
 

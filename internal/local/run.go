@@ -14,6 +14,9 @@ import (
 	"github.com/spate-stream/spate/worker"
 )
 
+// drainPatience is how long a run that is interrupted has to finish what it has read.
+const drainPatience = 2 * time.Second
+
 var errFinished = errors.New("the input has ended")
 
 // Run runs a program until its input ends or ctx does, and calls stop as soon as
@@ -24,8 +27,12 @@ func Run(ctx context.Context, stop context.CancelCauseFunc, program *topology.Pr
 			return fmt.Errorf("the spout %q takes its records through a cluster's API; start one with `spate dev up`, and use `spate submit`", c.Name)
 		}
 	}
-	rejected := 0
+	rejected, late := 0, 0
 	cfg, masters := Config(program, logger, func(l meta.Letter) {
+		if l.Late {
+			late++
+			return
+		}
 		rejected++
 		fmt.Fprintf(report, "rejected by %s: %q: %s\n", l.Component, l.Error, l.Tuple)
 	})
@@ -35,14 +42,22 @@ func Run(ctx context.Context, stop context.CancelCauseFunc, program *topology.Pr
 	}
 
 	start := time.Now()
-	w := worker.New(ctx, cfg)
+	running, halt := context.WithCancel(context.WithoutCancel(ctx))
+	w := worker.New(running, cfg)
+	context.AfterFunc(w.Stopping(), func() { stop(context.Cause(w.Stopping())) })
 	go func() {
-		if AwaitEnd(w) {
+		defer halt()
+		if awaitEnd(ctx, w) {
 			stop(errFinished)
 		}
-		stop(context.Cause(w.Stopping()))
+		w.Follow(masters.Deactivate())
+		draining, cancel := context.WithTimeout(w.Stopping(), drainPatience)
+		defer cancel()
+		if err := Drain(draining, w); err != nil && w.Stopping().Err() == nil {
+			logger.Warn("stopped with records in flight")
+		}
 	}()
-	if err := errors.Join(w.Run(), w.Checkpoint()); err != nil {
+	if err := w.Run(); err != nil {
 		return err
 	}
 	var read meta.Offset
@@ -51,24 +66,38 @@ func Run(ctx context.Context, stop context.CancelCauseFunc, program *topology.Pr
 			read += task.Spout.Accepted
 		}
 	}
-	fmt.Fprintf(report, "%d records read, %d rejected, 0 late, in %s\n", read, rejected, time.Since(start).Round(time.Millisecond))
+	fmt.Fprintf(report, "%d records read, %d rejected, %d late, in %s\n", read, rejected, late, time.Since(start).Round(time.Millisecond))
 	if cause := context.Cause(ctx); !errors.Is(cause, errFinished) {
 		return fmt.Errorf("stopped before the end of the input: %w", cause)
 	}
 	return nil
 }
 
-// AwaitEnd waits until a topology's only worker has finished and no untracked
-// tuple still goes round a cycle. It returns false if the worker stops first.
-func AwaitEnd(w *worker.Worker) bool {
+// awaitEnd waits until a topology's only worker has finished and no untracked
+// tuple still goes round a cycle. It returns false if ctx ends first.
+func awaitEnd(ctx context.Context, w *worker.Worker) bool {
 	select {
 	case <-w.Finished():
-	case <-w.Stopping().Done():
+	case <-ctx.Done():
 	}
-	return Await(w.Stopping(), func() bool {
+	return Await(ctx, func() bool {
 		idle, _ := w.Idle()
 		return idle
 	})
+}
+
+// Drain waits until a topology's only worker has processed and committed all that it has taken.
+func Drain(ctx context.Context, w *worker.Worker) error {
+	drained := func() bool {
+		_, drained := w.Idle()
+		return drained
+	}
+	for Await(ctx, drained) {
+		if err := w.Checkpoint(ctx); !errors.Is(err, worker.ErrRewound) {
+			return err
+		}
+	}
+	return context.Cause(ctx)
 }
 
 // Await polls until the condition holds, or returns false when ctx ends.

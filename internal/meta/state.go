@@ -31,6 +31,11 @@ func (g *Graph) Exact() bool {
 	return slices.ContainsFunc(g.Components, func(c Component) bool { return c.State != "" })
 }
 
+// Timed reports whether the graph has watermarks.
+func (g *Graph) Timed() bool {
+	return g.Exact() && slices.ContainsFunc(g.Components, func(c Component) bool { return c.EventTime != nil })
+}
+
 // Shards is the shards from Low up to, but not including, High.
 type Shards struct {
 	Low  grouping.Shard `json:"low"`
@@ -56,10 +61,14 @@ type StateFile struct {
 	Shards
 }
 
-// Inherit returns what a task with managed state resumes from, out of a checkpoint
+// Inherit returns what a task of an Exact graph resumes from, out of a checkpoint
 // in which its bolt may have had another number of tasks. For any one shard the
 // files are oldest first.
 func Inherit(checkpoint map[TaskName]Progress, t Task) Progress {
+	_, last := checkpoint[NameTask(t.Component.Name, t.Component.Parallelism-1)]
+	if _, more := checkpoint[NameTask(t.Component.Name, t.Component.Parallelism)]; last && !more {
+		return checkpoint[t.Name()]
+	}
 	own, inherited := t.Shards(), Progress{}
 	for i := 0; ; i++ {
 		p, ok := checkpoint[NameTask(t.Component.Name, i)]

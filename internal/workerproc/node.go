@@ -18,11 +18,7 @@ import (
 	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
 
-const (
-	firstRetry, lastRetry = 10 * time.Millisecond, 250 * time.Millisecond
-	// letterFileBytes is about the most that goes into one file of dead letters.
-	letterFileBytes = 2 << 20
-)
+const firstRetry, lastRetry = 10 * time.Millisecond, 250 * time.Millisecond
 
 // A node is the worker's way to its cluster. It is a worker.Masters.
 type node struct {
@@ -30,19 +26,19 @@ type node struct {
 	logger      *slog.Logger
 	setup       workerapi.Setup
 	credentials *pki.Credentials
-	// refusal says why the cluster takes no more dead letters, while it does not.
+	// refusal says why the cluster takes no more dead letters or state, while it does not.
 	refusal atomic.Pointer[string]
 }
 
 // call repeats a call until it has an answer that another try would not change.
 func call[Request, Reply any](ctx context.Context, n *node, method rpc.Method[Request, Reply], request Request) (Reply, error) {
-	return callWatching(ctx, n, method, request, func(error) {})
+	return persist(ctx, func() (Reply, error) { return method.Call(ctx, n.target, request) })
 }
 
-func callWatching[Request, Reply any](ctx context.Context, n *node, method rpc.Method[Request, Reply], request Request, watch func(error)) (Reply, error) {
+func persist[Reply any](ctx context.Context, try func() (Reply, error)) (Reply, error) {
 	for wait := firstRetry; ; wait = min(2*wait, lastRetry) {
-		reply, err := method.Call(ctx, n.target, request)
-		if watch(err); !rpc.Temporary(err) {
+		reply, err := try()
+		if !rpc.Temporary(err) {
 			return reply, err
 		}
 		select {
@@ -58,35 +54,51 @@ func (n *node) certify(ctx context.Context, request []byte) (leaf, ca []byte, er
 	return certificate.Leaf, certificate.CA, err
 }
 
-// Commit stores the letters as blobs, and then commits.
-func (n *node) Commit(ctx context.Context, commit meta.Commit, letters []meta.Letter) error {
-	for len(letters) > 0 {
-		count := 0
-		for size := 0; count < len(letters) && size < letterFileBytes; count++ {
-			size += len(letters[count].Encoded) + len(letters[count].Tuple) + len(letters[count].Error) + 200
-		}
-		blob, file, err := meta.EncodeLetters(letters[:count])
-		if err != nil {
-			return err
-		}
-		if _, err := callWatching(ctx, n, workerapi.PutBlob, blob, n.noteRefusal); err != nil {
-			return fmt.Errorf("store dead letters: %w", err)
-		}
-		commit.Letters, letters = append(commit.Letters, file), letters[count:]
+// Keep stores letters as a blob.
+func (n *node) Keep(ctx context.Context, letters []meta.Letter) (meta.LetterFile, error) {
+	blob, file, err := meta.EncodeLetters(letters)
+	if err != nil {
+		return file, err
 	}
+	return persist(ctx, func() (meta.LetterFile, error) {
+		_, err := workerapi.PutBlob.Call(ctx, n.target, blob)
+		return file, n.noteRefusal(err)
+	})
+}
+
+// Put stores a file of managed state.
+func (n *node) Put(ctx context.Context, data []byte) (meta.Hash, error) {
+	hash := meta.HashOf(data)
+	return persist(ctx, func() (meta.Hash, error) { return hash, n.noteRefusal(workerapi.PutState(ctx, n.target, hash, data)) })
+}
+
+// Read fetches part of a file of managed state.
+func (n *node) Read(ctx context.Context, file meta.Hash, offset, length int64) ([]byte, error) {
+	return persist(ctx, func() ([]byte, error) { return workerapi.ReadState(ctx, n.target, file, offset, length) })
+}
+
+// Commit stores a checkpoint.
+func (n *node) Commit(ctx context.Context, commit meta.Commit) error {
 	_, err := call(ctx, n, workerapi.Commit, commit)
 	return err
 }
 
-func (n *node) noteRefusal(err error) {
+// Rewind ends a run, and returns the start of the current one.
+func (n *node) Rewind(ctx context.Context, run meta.Generation) (map[meta.TaskName]meta.Progress, meta.Plan, error) {
+	start, err := call(ctx, n, workerapi.Rewind, run)
+	return start.Progress, start.Plan, err
+}
+
+func (n *node) noteRefusal(err error) error {
 	var why *string
 	if rpc.CodeOf(err) == rpc.Overloaded {
 		why = new(err.Error())
 	}
 	n.refusal.Store(why)
+	return err
 }
 
-// Stalled says why the cluster takes no more dead letters, or returns "".
+// Stalled says why the cluster takes no more dead letters or state, or returns "".
 func (n *node) Stalled() string {
 	if why := n.refusal.Load(); why != nil {
 		return *why

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/spate-stream/spate/internal/meta"
@@ -88,6 +89,7 @@ func (n *node) join(ctx context.Context, program *topology.Program) (cfg worker.
 	if !sameGraph(program.Graph, n.setup.Graph) {
 		return cfg, errors.New("the program declares another topology here than when it was submitted; it must depend on its arguments alone, and not on the environment or the machine")
 	}
+	program.Graph = n.setup.Graph
 	if n.credentials, err = pki.NewCredentials(); err != nil {
 		return cfg, err
 	}
@@ -103,15 +105,20 @@ func (n *node) join(ctx context.Context, program *topology.Program) (cfg worker.
 		return cfg, fmt.Errorf("register: %w", err)
 	}
 	return worker.Config{
-		Program: program, Slots: start.Slots, Slot: n.setup.Slot, Incarnation: start.Incarnation,
+		Topology: n.setup.Topology, Program: program, Slots: start.Slots, Slot: n.setup.Slot, Incarnation: start.Incarnation,
 		Progress: start.Progress, Plan: start.Plan, Masters: n, Endpoint: cfg.Endpoint,
 		Logger: n.logger, Clock: worker.SystemClock{}, Dir: n.setup.SubmitDir, ScratchDir: n.setup.ScratchDir,
 	}, nil
 }
 
-// sameGraph compares all that the submitter cannot override.
+// sameGraph compares all that a submit or a rebalance cannot override.
 func sameGraph(a, b meta.Graph) bool {
-	a.Name, a.Workers = b.Name, b.Workers
+	a.Name, a.Workers, a.Components = b.Name, b.Workers, slices.Clone(a.Components)
+	for i, c := range a.Components {
+		if other := b.Component(c.Name); other != nil && c.Spout == "" {
+			a.Components[i].Parallelism = other.Parallelism
+		}
+	}
 	x, errX := json.Marshal(a)
 	y, errY := json.Marshal(b)
 	return errX == nil && errY == nil && bytes.Equal(x, y)

@@ -1,0 +1,104 @@
+package worker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/watermark"
+)
+
+// markCost is the time that a spout leaves between watermarks for each channel of
+// the topology, since one may be passed along them all.
+const markCost = 20 * time.Microsecond
+
+// A timeline is a spout task's event time. It is the zero value for the redriver,
+// and has no source for a spout that declares no event time.
+type timeline struct {
+	spec   *meta.EventTime
+	source *watermark.Source
+	// gap is the least time between two watermarks, and 0 if the graph has none.
+	gap    time.Duration
+	sent   watermark.Mark
+	sentAt time.Time
+	// silentSince is when the task was last seen to have records, or to be paused,
+	// and next is its offset then.
+	silentSince time.Time
+	next        meta.Offset
+}
+
+func (s *spoutTask) newTimeline() timeline {
+	t := timeline{spec: s.Self.Component.EventTime, silentSince: s.Clock(), next: s.from.Offset}
+	if t.spec != nil {
+		t.source = watermark.NewSource(t.spec.OutOfOrder, s.from.Watermark)
+	}
+	if !s.Graph.Timed() || s.Self.ID == s.w.redriveTask() {
+		return t
+	}
+	for _, e := range s.Graph.Edges {
+		t.gap += markCost * time.Duration(s.Graph.Component(e.From).Parallelism*s.Graph.Component(e.To).Parallelism)
+	}
+	t.gap = min(max(t.gap, flow.Linger), time.Second)
+	if t.spec != nil {
+		every(s.Ctx, s.host.cfg.Clock, max(t.spec.IdleAfter/8, time.Millisecond), func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.nudged = true
+			s.wake.raise()
+		})
+	}
+	return t
+}
+
+func (t *timeline) watermark() meta.Time {
+	if t.source == nil {
+		return meta.NoTime
+	}
+	return t.source.Watermark()
+}
+
+// timeOf returns a record's event time, or NoTime if its spout declares none.
+func timeOf(spec *meta.EventTime, stream *flow.Stream, values []byte) (meta.Time, error) {
+	if spec == nil {
+		return meta.NoTime, nil
+	}
+	values = batch.Skip(values, slices.Index(stream.Fields, spec.Field))
+	field, _ := batch.Cut(string(values[:batch.Size(values)]))
+	return flow.EventTime(field, spec)
+}
+
+// passWatermark sends the watermark if it has changed, or returns how long it has
+// to wait first. A change between idle and active never waits.
+func (d *dispatcher) passWatermark() time.Duration {
+	t := &d.timeline
+	d.mu.Lock()
+	replaying := d.acker.Waiting() > 0
+	d.mu.Unlock()
+	if t.gap == 0 || d.marked || replaying || d.failed.Load() {
+		return 0
+	}
+	mark := watermark.Mark{Time: t.watermark(), Idle: t.spec == nil || d.idle()}
+	if mark == t.sent {
+		return 0
+	}
+	if wait := t.gap - time.Since(t.sentAt); wait > 0 && mark.Idle == t.sent.Idle {
+		return wait
+	}
+	t.sent, t.sentAt = mark, time.Now()
+	d.out.Mark(markOf(mark))
+	return 0
+}
+
+// idle reports whether the task has caught up and stayed silent.
+func (d *dispatcher) idle() bool {
+	t, state, now := &d.timeline, d.intake.State(), d.Clock()
+	d.mu.Lock()
+	next := d.acker.Next()
+	d.mu.Unlock()
+	if !state.Ready || state.Paused || state.Taken != next || next != t.next {
+		t.silentSince, t.next = now, next
+	}
+	return state.CaughtUp && now.Sub(t.silentSince) >= t.spec.IdleAfter
+}
