@@ -105,6 +105,9 @@ func (m *Master) Close() error { return m.group.Close() }
 // Describe adds what only a master has to its node's heartbeat.
 func (m *Master) Describe(beat *nodeapi.Heartbeat) {
 	beat.Presence.Raft, beat.Applied, beat.Stocked = string(m.group.ID()), m.state().Version, m.cfg.Depot.Stocked()
+	if m.group.Stalled() {
+		beat.Applied = 0 // It cannot vote, so it must not count as caught up.
+	}
 }
 
 // Hashes covers the replica's latest states.
