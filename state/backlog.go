@@ -43,7 +43,10 @@ func (b *backlog[T]) await(ready func() bool) error {
 }
 
 func (b *backlog[T]) add(item T, weight int) {
-	b.change(func() { b.items, b.weights, b.weight = append(b.items, item), append(b.weights, weight), b.weight+weight })
+	b.change(func() {
+		b.items, b.weights = append(b.items, item), append(b.weights, weight)
+		b.weight += weight
+	})
 }
 
 func (b *backlog[T]) awaitRoom() error { return b.await(func() bool { return b.weight < b.limit }) }

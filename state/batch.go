@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -48,7 +49,7 @@ func (b *Batch) decodeRows(data []byte, wanted bool) (sources []source, ok bool)
 				return nil, false
 			}
 		}
-		b.Rows = append(b.Rows, parts[0][:len(parts[0]):len(parts[0])])
+		b.Rows = append(b.Rows, slices.Clip(parts[0]))
 		if len(parts[1]) > 0 {
 			origin = string(parts[1])
 		}
@@ -66,7 +67,7 @@ func decodeBatch(r statefile.Record[string], withSources bool) (b *Batch, source
 	b.Seq, err = strconv.ParseUint(seq, 10, 64)
 	state, rows, ok := statefile.CutCounted([]byte(r.Value))
 	if len(state) > 0 {
-		b.State = state[:len(state):len(state)]
+		b.State = slices.Clip(state)
 	}
 	if ok {
 		sources, ok = b.decodeRows(rows, withSources)

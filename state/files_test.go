@@ -2,11 +2,13 @@ package state_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/statefile"
 	"github.com/spate-stream/spate/state"
@@ -126,20 +128,25 @@ func TestKeyTooLargeToStore(t *testing.T) {
 	}
 }
 
+// BenchmarkCounter counts keys that are about as uneven as words, beside a plain map.
 func BenchmarkCounter(b *testing.B) {
-	for _, keys := range []int{15_000, 1_000_000} {
-		b.Run(fmt.Sprint(keys, " keys"), func(b *testing.B) {
-			r := newRig(b, state.Keyed(func(n *int64, _ *topology.Tuple, _ *topology.Emitter) error { *n++; return nil }), 1)
-			tuples := make([]flow.Tuple, keys)
-			for i := range tuples {
-				tuples[i] = *r.tuple(0, topology.String(fmt.Sprint("word", i)), topology.Null(), topology.Null())
-			}
-			for i := 0; b.Loop(); i++ {
-				if i == keys {
-					i = 0
+	r := newRig(b, state.Keyed(func(n *int64, _ *topology.Tuple, _ *topology.Emitter) error { *n++; return nil }), 1)
+	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.05, 2, 15_000)
+	var body []byte
+	for range 1 << 18 {
+		body = batch.Append(body, batch.StringValue(strconv.FormatUint(zipf.Uint64(), 5)))
+	}
+	counts := map[string]int64{}
+	plain := func(in *flow.Tuple) error { counts[(*topology.Tuple)(in).String("key")]++; return nil }
+	for name, execute := range map[string]func(*flow.Tuple) error{"state": r.tasks[0].Execute, "map": plain} {
+		b.Run(name, func(b *testing.B) {
+			in, text := flow.NewTuple(r.origin, 1, ""), string(body)
+			for tuples := new(batch.Reader); b.Loop(); {
+				for !tuples.Next() {
+					*tuples = batch.NewReader(text, 0, 1)
 				}
-				if err := r.tasks[0].Execute(&tuples[i]); err != nil {
-					b.Fatal(err)
+				if in.Load(tuples); execute(in) != nil {
+					b.Fatal("a tuple failed")
 				}
 			}
 		})

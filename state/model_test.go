@@ -165,7 +165,7 @@ func (m *model) rows() (rows []string) {
 // crowd returns keys of which most share a shard with others.
 func crowd() (keys []string) {
 	for i := 0; len(keys) < 40; i++ {
-		if key := strings.Repeat("k", i%7) + fmt.Sprint(i); shardOf(key)%400 == 5 {
+		if key := strings.Repeat("k", i%23) + fmt.Sprint(i); shardOf(key)%400 == 5 {
 			keys = append(keys, key)
 		}
 	}

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"encoding/binary"
 	"math/bits"
 	"slices"
 )
@@ -21,10 +22,15 @@ const (
 func (m mark) epoch() mark { return m & epochs }
 func (m mark) live() bool  { return m&(dead|vacant) == 0 }
 
+// maxShort is the longest key that is kept in its entry, where it costs no cache miss.
+const maxShort = 15
+
 type entry[T any] struct {
-	// at and length are the key's place in the table's keys.
-	at, length uint32
-	mark       mark
+	// short is the key, unless length is more than maxShort. It is then the key's
+	// offset and length in the table's long keys.
+	short  [maxShort]byte
+	length uint8
+	mark   mark
 	// size is that of the key's last record, or 0 if no file has one.
 	size  uint32
 	value T
@@ -38,9 +44,9 @@ type table[T any] struct {
 	// hash and then the id of its entry plus one.
 	slots   []uint64
 	entries []entry[T]
-	keys    []byte
+	long    []byte
 
-	// vacancies are the ids of vacant entries, and garbage is the bytes of their keys.
+	// vacancies are the ids of vacant entries, and garbage is the bytes of their long keys.
 	vacancies []uint32
 	garbage   int
 
@@ -51,7 +57,20 @@ type table[T any] struct {
 
 const hashHalf = 0xffffffff << 32
 
-func (t *table[T]) key(e *entry[T]) []byte { return t.keys[e.at : e.at+e.length] }
+// key returns an entry's key, which is valid until the table next gains or loses one.
+func (t *table[T]) key(e *entry[T]) []byte {
+	if e.length <= maxShort {
+		return e.short[:e.length]
+	}
+	return t.long[binary.LittleEndian.Uint64(e.short[:]):][:binary.LittleEndian.Uint32(e.short[8:])]
+}
+
+// lodge notes that an entry's long key, of the given length, is about to be appended.
+func (t *table[T]) lodge(e *entry[T], length int) {
+	e.length = maxShort + 1
+	binary.LittleEndian.PutUint64(e.short[:], uint64(len(t.long)))
+	binary.LittleEndian.PutUint32(e.short[8:], uint32(length))
+}
 
 func (t *table[T]) find(key string, hash uint64) (id uint32, found bool) {
 	mask := uint64(len(t.slots) - 1)
@@ -76,9 +95,12 @@ func (t *table[T]) insert(key string, hash uint64) (id uint32) {
 		id, t.entries = uint32(len(t.entries)), append(t.entries, entry[T]{mark: vacant})
 		t.index(len(t.entries))
 	}
-	e := &t.entries[id]
-	e.at, e.length = uint32(len(t.keys)), uint32(len(key))
-	t.keys = append(t.keys, key...)
+	if e := &t.entries[id]; len(key) <= maxShort {
+		e.length = uint8(copy(e.short[:], key))
+	} else {
+		t.lodge(e, len(key))
+		t.long = append(t.long, key...)
+	}
 	t.place(hash&hashHalf | uint64(id+1))
 	return id
 }
@@ -110,7 +132,7 @@ func (t *table[T]) place(slot uint64) {
 func (t *table[T]) reserve(like *table[T]) {
 	n := len(like.entries)
 	t.entries = slices.Grow(t.entries, n+n/16)
-	t.keys = slices.Grow(t.keys, len(like.keys)+len(like.keys)/16)
+	t.long = slices.Grow(t.long, len(like.long)+len(like.long)/16)
 	t.index(n)
 }
 
@@ -130,20 +152,25 @@ func (t *table[T]) remove(id uint32, hash uint64) {
 	t.slots[hole] = 0
 
 	e := &t.entries[id]
-	t.garbage += int(e.length)
-	e.at, e.length, e.mark = 0, 0, e.mark.epoch()|vacant
+	if e.length > maxShort {
+		t.garbage += len(t.key(e))
+	}
+	e.length, e.mark = 0, e.mark.epoch()|vacant
 	t.vacancies = append(t.vacancies, id)
-	if t.garbage > len(t.keys)/2+len(t.entries) {
-		t.sweepKeys()
+	if t.garbage > len(t.long)/2+len(t.entries) {
+		t.sweep()
 	}
 }
 
-func (t *table[T]) sweepKeys() {
-	keys := make([]byte, 0, 2*(len(t.keys)-t.garbage))
+// sweep drops the long keys that no entry has.
+func (t *table[T]) sweep() {
+	old := *t
+	t.long, t.garbage = make([]byte, 0, 2*(len(t.long)-t.garbage)), 0
 	for i := range t.entries {
-		e := &t.entries[i]
-		key := t.key(e)
-		e.at, keys = uint32(len(keys)), append(keys, key...)
+		if e := &t.entries[i]; e.length > maxShort {
+			key := old.key(e)
+			t.lodge(e, len(key))
+			t.long = append(t.long, key...)
+		}
 	}
-	t.keys, t.garbage = keys, 0
 }

@@ -129,7 +129,7 @@ func Plan(runs []Run, live int64) (from int, merge bool) {
 // Behind reports whether runs have outgrown their bounds, so that a checkpoint
 // should wait for the merge that is under way.
 func Behind(runs []Run, live int64) bool {
-	return len(runs) > maxRuns || Run(slices.Concat(runs...)).Bytes() > 4*live+fileBytes
+	return len(runs) > maxRuns || slices.Concat(runs...).Bytes() > 4*live+fileBytes
 }
 
 // Merge writes the newest record of each key in runs, which share the writer's

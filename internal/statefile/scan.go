@@ -85,7 +85,8 @@ func load(ctx context.Context, read Read, files []*File, shards meta.Shards) ([]
 // block, which are most of them, hide nothing and so need not be noted.
 func (p piece) scan(seen map[string]struct{}, oldest bool, visit func(grouping.Shard, *File, *Stored) error) error {
 	var record Stored
-	for rest, ok := p.records, true; rest != ""; {
+	for rest := p.records; rest != ""; {
+		var ok bool
 		if rest, ok = record.cut(rest); !ok {
 			return p.file.wrap(ErrDamaged)
 		}

@@ -162,7 +162,7 @@ func TestMergesKeepTheStateAndItsBounds(t *testing.T) {
 			runs = append(runs[:from], must(s.writer("id").Merge(t.Context(), s.read, runs[from:], from == 0)))
 		}
 		files := slices.Concat(runs...)
-		if bytes := statefile.Run(files).Bytes(); len(runs) > 16 || bytes > 2*live+64<<10 {
+		if bytes := files.Bytes(); len(runs) > 16 || bytes > 2*live+64<<10 {
 			t.Fatalf("%d bytes of state are in %d runs of %d bytes", live, len(runs), bytes)
 		}
 		if round%15 == 14 {
