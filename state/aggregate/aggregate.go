@@ -109,9 +109,9 @@ func needNumber(v topology.Value) error {
 
 // appendKey appends the encoding that equal values share, as 3 and 3.0 do.
 func appendKey(buf []byte, v batch.Value) []byte {
-	if v.Kind != batch.Float && v.Kind != batch.List && v.Kind != batch.Map {
+	whole := v.Kind == batch.Float && !(math.Trunc(v.Float()) < v.Float() || math.Trunc(v.Float()) > v.Float())
+	if !whole && v.Kind != batch.List && v.Kind != batch.Map {
 		return batch.Append(buf, v)
 	}
-	var scratch [16]byte
-	return batch.AppendKey(buf, batch.Append(scratch[:0], v), []int{0})
+	return batch.AppendKey(buf, batch.Append(nil, v), []int{0})
 }

@@ -1,12 +1,12 @@
 package aggregate
 
 import (
-	"encoding/json"
 	"errors"
 
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/statecodec"
+	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -33,27 +33,20 @@ func Custom[T any](field string, fold Fold[T]) Func {
 		f.mistake = errors.New("a Fold needs Name, Add, Merge and Result")
 		return f
 	}
-	kind := &customKind[T]{Fold: fold, detach: statecodec.Detacher[T]()}
-	f.shape, f.mistake = kind.prepare()
+	codec, err := state.CodecFor[T]()
+	if f.mistake = err; err != nil {
+		return f
+	}
+	f.shape = codec.Name()
+	kind := &customKind[T]{Fold: fold, codec: codec, detach: statecodec.Detacher[T]()}
 	return f.inObject(func() object { return &custom[T]{customKind: kind} })
 }
 
 type customKind[T any] struct {
 	Fold[T]
-	codec  statecodec.Codec[T]
-	read   func(string, *T) error
+	codec state.Codec[T]
+	// detach copies kept strings out of their batches, and is nil if T has none.
 	detach func(*T)
-}
-
-func (k *customKind[T]) prepare() (shape string, err error) {
-	if k.codec, err = statecodec.For[T](); err != nil {
-		return "", err
-	}
-	if k.read, err = k.codec.Decoder(k.codec.Shape()); err != nil {
-		return "", err
-	}
-	text, err := json.Marshal(k.codec.Shape())
-	return string(text), err
 }
 
 type custom[T any] struct {
@@ -64,7 +57,7 @@ type custom[T any] struct {
 func (c *custom[T]) add(v batch.Value, _ meta.Time) { c.Add(&c.acc, boxed(v)) }
 func (c *custom[T]) merge(from object)              { c.Merge(&c.acc, &from.(*custom[T]).acc) }
 func (c *custom[T]) result() batch.Value            { return raw(c.Result(&c.acc)) }
-func (c *custom[T]) decode(data []byte) error       { return c.read(string(data), &c.acc) }
+func (c *custom[T]) decode(data []byte) error       { return c.codec.Decode(data, &c.acc) }
 
 func (c *custom[T]) encode(buf []byte) ([]byte, error) {
 	if c.detach != nil {
