@@ -3,9 +3,13 @@ package redis
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
-	"github.com/spate-stream/spate/topology"
+	goredis "github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/spate-stream/spate/connector/internal/row"
 )
 
 // A Source is a stream to read.
@@ -16,6 +20,7 @@ type Source struct {
 	// Stream is the stream's key.
 	Stream string
 	// Fields are picked from each entry by name, as strings. A missing one is null.
+	// The default is topology.Rest, which takes them all.
 	Fields []string
 	// IDField, if set, names one more field, which holds the entry's id.
 	IDField string
@@ -40,6 +45,7 @@ type Keys struct {
 	// URL is as for Source.
 	URL func() (string, error)
 	// Prefix starts each key, and the values of the Key fields follow, joined by colons.
+	// With several tasks, group by those fields.
 	Prefix string
 	Key    []string
 	// Value names the field to store as a string. Without it, each key is a hash
@@ -50,21 +56,46 @@ type Keys struct {
 }
 
 // Validate reports what is wrong with the settings, without connecting.
-func (s Source) Validate() error { return nil }
-
-// Validate reports what is wrong with the settings, without connecting.
-func (s Stream) Validate() error { return nil }
-
-// Validate reports what is wrong with the settings, without connecting.
-func (k Keys) Validate() error { return nil }
-
-// Spout returns a logged spout that follows a stream. It declares its own fields.
-func Spout(s Source) topology.Spout { return topology.Logged(nil) }
-
-// StreamSink returns a bolt that adds an entry for each tuple.
-func StreamSink(s Stream) topology.Bolt {
-	return topology.Func(func(*topology.Tuple, *topology.Emitter) error { return errors.ErrUnsupported })
+func (s Source) Validate() error {
+	return errors.Join(
+		row.Require(s.URL != nil, noURL), row.Require(s.Stream != "", noStream),
+		row.Distinct("the fields", s.fields()),
+	)
 }
 
-// KeySink returns a bolt that sets a key for each tuple.
-func KeySink(k Keys) topology.Bolt { return StreamSink(Stream{}) }
+// Validate reports what is wrong with the settings, without connecting.
+func (s Stream) Validate() error {
+	return errors.Join(
+		row.Require(s.URL != nil, noURL), row.Require(s.Stream != "", noStream),
+		row.Require(s.MaxLen >= 0, "the stream's length is negative"), row.Distinct("the fields", s.Fields),
+	)
+}
+
+// Validate reports what is wrong with the settings, without connecting.
+func (k Keys) Validate() error {
+	return errors.Join(
+		row.Require(k.URL != nil, noURL), row.Require(k.Prefix != "", "the keys have no prefix, so a tuple could overwrite any key"),
+		row.Require(k.TTL == 0 || k.TTL >= time.Millisecond, "the TTL is less than a millisecond"), row.Distinct("the key", k.Key),
+	)
+}
+
+const noURL, noStream = "Redis has no URL", "the stream has no name"
+
+// connect returns a client, which dials when it is first used.
+func connect(secret func() (string, error)) (*goredis.Client, error) {
+	url, err := secret()
+	if err != nil {
+		return nil, fmt.Errorf("the URL of Redis: %w", err)
+	}
+	options, err := goredis.ParseURL(url)
+	if err != nil { // It would quote the password.
+		return nil, errors.New("the URL of Redis is not of the form redis://USER:PASSWORD@HOST:PORT/DB")
+	}
+	// The callers try again, and show why.
+	options.MaxRetries, options.DialerRetries = -1, 1
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	if options.ReadTimeout == 0 {
+		options.ReadTimeout = 30 * time.Second
+	}
+	return goredis.NewClient(options), nil
+}
