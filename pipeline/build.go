@@ -58,7 +58,9 @@ func (b builder) bolt(s *Step) {
 	senders := b.tasks[s.inputs[0].step]
 	g := *cmp.Or(c.Grouping, s.defaultGrouping(senders))
 	if b.tasks[s] = cmp.Or(c.Parallelism, 1); g.Kind == "none" {
-		b.tasks[s] = cmp.Or(c.Parallelism, senders)
+		if b.tasks[s] = senders; cmp.Or(c.Parallelism, senders) != senders {
+			s.Mistake(&c.Parallelism, "with the grouping none it has as many tasks as its input, %d", senders)
+		}
 	}
 
 	bolt := s.bolt.New(s.layout)

@@ -125,7 +125,9 @@ func explainSyntax(err error, source []byte, m *Mistakes) {
 			return
 		}
 	}
-	if strings.HasPrefix(message, "mapping values are not allowed") {
+	if at.line <= len(lines) && strings.Contains(lines[at.line-1], ": !") {
+		message += "; a value that starts with ! needs quotes"
+	} else if strings.HasPrefix(message, "mapping values are not allowed") {
 		message += `; check the indentation, and put a value that holds ": " in quotes`
 	}
 	m.add(at, "this is not valid YAML: %s", message)

@@ -180,10 +180,7 @@ func (s *Step) ask() {
 		in.takes.all = in.reads.all || !s.bolt.Exact && slices.ContainsFunc(s.streams, func(st *stream) bool { return st.isLate() && st.used })
 		if s.bolt.Keeps {
 			in.takes.add(without(wanted.names, s.bolt.Fields)...)
-			if in.takes.all = wanted.all; wanted.all && in.shape.open {
-				// What the step replaces or drops must not stay among the rest.
-				in.takes.add(slices.Concat(s.bolt.Fields, s.bolt.Drops)...)
-			}
+			in.takes.all = wanted.all
 		}
 		in.stream.wanted.add(filter(in.takes.names, in.shape.has)...)
 		in.stream.wanted.all = in.stream.wanted.all || in.takes.all
@@ -209,11 +206,7 @@ func (s *Step) layOut() {
 	case s.bolt.Keeps && s.bolt.Exact:
 		s.layout.Out = s.layout.In
 	case s.bolt.Keeps:
-		kept := s.layout.In
-		if shapeOf(s.inputs).open { // New fields go last, although ask has put their names among the input's.
-			kept = without(kept, without(out.Fields, shapeOf(s.inputs).names))
-		}
-		s.layout.Out = restLast(wanted.of(union(without(kept, s.bolt.Drops), out.Fields)))
+		s.layout.Out = restLast(wanted.of(union(without(s.layout.In, s.bolt.Drops), out.Fields)))
 	case out.Open:
 		// Sorted, so that reordering later steps does not change what a log holds.
 		if s.layout.Out = union(wanted.of(out.Fields), slices.Sorted(slices.Values(wanted.names))); wanted.all {

@@ -28,9 +28,6 @@ func (f *Format) decode(d *decoder, n *yaml.Node) {
 		return
 	}
 	name, ok := d.text(n, verbatim)
-	if name == "json" {
-		name = "jsonl"
-	}
 	if k, known := formats.Get(name); known {
 		f.name, f.plan = name, k.decode(d, &yaml.Node{Kind: yaml.MappingNode, Line: n.Line, Column: n.Column})
 	} else if ok {
@@ -93,6 +90,7 @@ func addFormats(r *Registry) {
 	}
 	plain("lines", "Each line as it is, in the field line.", format.Lines{})
 	plain("jsonl", "A JSON object on each line.", format.JSONL{})
+	plain("json", "The same as jsonl.", format.JSONL{})
 	table("csv", "Comma-separated values with a header.", 0)
 	table("tsv", "Tab-separated values with a header.", '\t')
 	plain("logfmt", "Lines of key=value pairs.", format.Logfmt{})

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/spate-stream/spate/topology"
@@ -31,6 +32,10 @@ func (l Layout) Rows(start func() RowFunc) topology.Bolt {
 			kept = append(kept, move{from, to})
 		}
 	}
+	rest, replaced := slices.Index(l.Out, topology.Rest), without(l.made, l.In)
+	if len(replaced) == 0 || slices.Contains(l.made, topology.Rest) {
+		rest = -1
+	}
 	return topology.PerTask(func(*topology.Task) (topology.Handler, error) {
 		f, reader, out := start(), newRowReader(l.In), make([]topology.Value, len(l.Out))
 		return topology.Handler{Execute: func(tuple *topology.Tuple, emitter *topology.Emitter) error {
@@ -38,9 +43,27 @@ func (l Layout) Rows(start func() RowFunc) topology.Bolt {
 			for _, m := range kept {
 				out[m.to] = in[m.from]
 			}
+			if rest >= 0 {
+				out[rest] = withoutMembers(out[rest], replaced)
+			}
 			return f(in, out, emitter)
 		}}, nil
 	})
+}
+
+// withoutMembers keeps a record's rest from holding what a step replaces.
+func withoutMembers(rest topology.Value, names []string) topology.Value {
+	if rest.IsNull() {
+		return rest
+	}
+	for name := range rest.Map() {
+		if slices.Contains(names, name) {
+			members := maps.Collect(rest.Map())
+			maps.DeleteFunc(members, func(name string, _ topology.Value) bool { return slices.Contains(names, name) })
+			return topology.Map(members)
+		}
+	}
+	return rest
 }
 
 // A rowReader takes some fields out of tuples, in one pass over each.

@@ -82,7 +82,10 @@ var (
 func (s *Setting) decode(d *decoder, n *yaml.Node) {
 	if n.Kind == yaml.MappingNode {
 		s.Secret.decode(d, n)
-	} else if s.Text, _ = d.text(n, verbatim); holdsPassword.MatchString(s.Text) {
+		return
+	}
+	var ok bool
+	if s.Text, ok = d.text(n, verbatim); ok && holdsPassword.MatchString(s.Text) {
 		d.fail(n, "this holds a password or a token, %s", howToRefer)
 	}
 }

@@ -75,12 +75,11 @@ type fileSinkSettings struct {
 }
 
 func planFileSink(s *Step, c *fileSinkSettings) Bolt {
-	out := file.Output{Path: s.filePath(c.Path), Format: s.Writer(&c.Format, &c.Fields)}
-	return Bolt{New: func(l Layout) topology.Bolt {
-		out.Fields = l.In
-		s.Check(nil, out.Validate())
-		return file.Sink(out)
-	}}
+	out := file.Output{Path: s.filePath(c.Path), Format: s.Writer(&c.Format, &c.Fields), Fields: c.Fields}
+	if !s.broken {
+		s.Check(c, out.Validate())
+	}
+	return Bolt{Exact: len(c.Fields) == 0, New: func(Layout) topology.Bolt { return file.Sink(out) }}
 }
 
 // printers returns a sink to standard output for each stream of results that no step takes.

@@ -108,9 +108,13 @@ func (s *Step) readTable(c *lookupSettings) table {
 	if in.Format, _ = s.Reader(&c.Format, fallback); s.broken {
 		return nil
 	}
+	report := func(err error) { s.Mistake(&c.Table, "%s", strings.Replace(err.Error(), in.Path+":", c.Table+":", 1)) }
 	columns, err := columnsOf(in)
-	if err != nil {
-		s.Mistake(&c.Table, "%v", err)
+	if errors.Is(err, os.ErrNotExist) {
+		s.Mistake(&c.Table, "%s does not exist; a table's relative path starts at the pipeline's folder", in.Path)
+		return nil
+	} else if err != nil {
+		report(err)
 		return nil
 	}
 	if !s.Given(&c.Add) {
@@ -129,7 +133,7 @@ func (s *Step) readTable(c *lookupSettings) table {
 
 	in.Fields = union(c.Key, c.Add)
 	rows, key, added := table{}, indexes(c.Key, in.Fields), indexes(c.Add, in.Fields)
-	s.Check(&c.Table, in.Each(func(values []topology.Value) error {
+	err = in.Each(func(values []topology.Value) error {
 		if slices.ContainsFunc(key, func(place int) bool { return values[place].IsNull() }) {
 			return nil
 		}
@@ -142,7 +146,10 @@ func (s *Step) readTable(c *lookupSettings) table {
 		}
 		rows[k] = row
 		return nil
-	}))
+	})
+	if err != nil {
+		report(err)
+	}
 	return rows
 }
 

@@ -30,6 +30,9 @@ func (d *decoder) expand(n *yaml.Node, quote quoter) (string, bool) {
 		case m[2] < 0:
 			ok = false
 			d.mistakes.add(at, "write a variable as ${NAME} or ${NAME:-default}, and a plain ${ as $${")
+		case namesSecret.MatchString(n.Value[m[2]:m[3]]):
+			ok = false
+			d.mistakes.add(at, "%s is a secret, %s", n.Value[m[2]:m[3]], howToRefer)
 		default:
 			name := n.Value[m[2]:m[3]]
 			value, set := d.variable(name)

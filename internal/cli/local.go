@@ -94,11 +94,39 @@ func (a *app) printGraph(g *meta.Graph) error {
 	for _, c := range g.Components {
 		if c.Spout != "" {
 			for _, path := range pathsFrom(g, c.Name) {
-				paths.row(strings.Join(path, " -> "), guarantees[c.Spout])
+				paths.row(strings.Join(path, " -> "), guarantee(g, path))
 			}
 		}
 	}
-	return paths.Flush()
+	if err := paths.Flush(); err != nil || len(g.Files) == 0 {
+		return err
+	}
+	a.print("")
+	files := newTable(a.stdout, "FILE", "USE", "NEEDS")
+	for _, f := range g.Files {
+		use := "read by "
+		if f.Write {
+			use = "written by "
+		}
+		files.row(f.Path, use+f.Component, "every worker node must see it")
+	}
+	return files.Flush()
+}
+
+// guarantee says what holds for the records on a path from a spout.
+func guarantee(g *meta.Graph, path []string) string {
+	spout, last := g.Component(path[0]), g.Component(path[len(path)-1])
+	switch {
+	case !slices.ContainsFunc(path, func(name string) bool { return g.Component(name).State != "" }):
+		return guarantees[spout.Spout]
+	case spout.Spout == meta.SelfReplaying || spout.Spout == meta.Unreliable:
+		return guarantees[spout.Spout] + "; state is not exact"
+	case last.State == meta.Held:
+		return "exact: output is held until it is committed"
+	case last.State != "":
+		return "exact: state counts each record once"
+	}
+	return "exact state; at least once in " + last.Name
 }
 
 var guarantees = map[meta.SpoutKind]string{
@@ -113,6 +141,10 @@ func describeKind(c meta.Component) string {
 	switch {
 	case c.Spout != "":
 		return string(c.Spout) + " spout"
+	case c.State == meta.Held:
+		return "sink, holds its output"
+	case c.State != "":
+		return "bolt, " + string(c.State) + " state"
 	case c.Tick > 0:
 		return "bolt, ticks every " + c.Tick.String()
 	}

@@ -101,10 +101,7 @@ func planKafkaSink(s *pipeline.Step, c *kafkaSinkSettings) pipeline.Bolt {
 	if c.Key != "" {
 		s.Read(&c.Key)
 	}
-	return pipeline.Bolt{Key: named(c.Key), New: func(l pipeline.Layout) topology.Bolt {
-		if len(out.Fields) == 0 {
-			out.Fields = l.In
-		}
+	return pipeline.Bolt{Key: named(c.Key), Exact: len(c.Fields) == 0, New: func(pipeline.Layout) topology.Bolt {
 		s.Check(c, out.Validate())
 		return kafka.Sink(out)
 	}}

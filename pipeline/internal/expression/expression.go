@@ -48,6 +48,9 @@ func (e *Error) Error() string { return e.Message }
 
 func explain(err error) *Error {
 	if e, ok := errors.AsType[*file.Error](err); ok {
+		if e.Message == `unexpected token Operator("=")` {
+			return &Error{Offset: e.From, Message: "= does not compare; write =="}
+		}
 		return &Error{Offset: e.From, Message: e.Message}
 	}
 	return &Error{Message: err.Error()}

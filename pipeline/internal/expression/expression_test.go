@@ -61,7 +61,7 @@ func TestResults(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	for source, want := range map[string]Error{
-		`a = 1`:         {2, "unexpected token"},
+		`a = 1`:         {2, "write =="},
 		`1 + lowr(a)`:   {4, `did you mean "lower"?`},
 		`"a" * 2`:       {4, "invalid operation"},
 		`$env[a]`:       {0, "in quotes"},
