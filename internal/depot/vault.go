@@ -51,13 +51,11 @@ type vault struct {
 // new, which errs towards keeping it.
 type mark struct {
 	// wanted is when the file was last stored, held, leased or named, and checkpoint
-	// the latest that its topology was known to have then.
+	// the latest that its topology was known to have then: 0 if it was not known at all.
 	wanted     time.Time
 	checkpoint uint64
 	// named means that a commit has named it, or was about to.
 	named bool
-	// known means that its topology has been seen to exist.
-	known bool
 	// checked is when the file, as it is in sound, last matched its hash.
 	checked time.Time
 	sound   blob.Info
@@ -70,7 +68,7 @@ func (m *mark) want(now time.Time, checkpoint uint64) {
 // expired decides about a file that the state does not name. t is its topology, or nil.
 func (m *mark) expired(t *catalog.Topology, now time.Time) bool {
 	switch idle := now.Sub(m.wanted); {
-	case t == nil && m.known:
+	case t == nil && m.checkpoint > 0:
 		return idle > keepReplaced
 	case t == nil:
 		return idle > keepUnused
@@ -219,7 +217,7 @@ func (v *vault) sweep(state *catalog.State, wanted map[catalog.StateBlob]bool, h
 		if named || m.wanted.IsZero() {
 			m.want(now, checkpointOf(t))
 		}
-		m.named, m.known = m.named || named, m.known || t != nil
+		m.named = m.named || named
 		if named || !m.expired(t, now) {
 			inUse[file.Topology] = true
 			continue

@@ -57,6 +57,7 @@ func TestSweeping(t *testing.T) {
 		"its commit is slow":   {0, []step{{0, stateAt(1)}, {day, stateAt(2)}, {0, stateAt(11)}}},
 		"read by a backup":     {0, []step{{0, named}, {day, backup}, {day, stateAt(100)}}},
 		"purged":               {0, []step{{0, named}, {time.Minute, purged}}},
+		"purged at once":       {5, []step{{time.Minute, purged}}},
 		"put before a restore": {0, []step{{0, purged}, {keepUnused / 2, purged}, {keepUnused, purged}}},
 	} {
 		t.Run(name, func(t *testing.T) {
