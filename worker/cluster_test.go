@@ -12,6 +12,7 @@ import (
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/pki"
 	"github.com/spate-stream/spate/internal/rpc"
+	"github.com/spate-stream/spate/internal/workerapi"
 	"github.com/spate-stream/spate/spoutlog"
 	"github.com/spate-stream/spate/topology"
 	"github.com/spate-stream/spate/transport"
@@ -127,10 +128,23 @@ func (c *cluster) await(what string, condition func() bool) {
 	})
 }
 
+func (c *cluster) finished() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !slices.ContainsFunc(c.program.Graph.Tasks(), func(t meta.Task) bool { return !c.progress[t.Name()].Finished })
+}
+
 func (c *cluster) awaitEnd() {
 	c.t.Helper()
-	c.await("every task has finished", func() bool {
-		return !slices.ContainsFunc(c.program.Graph.Tasks(), func(t meta.Task) bool { return !c.progress[t.Name()].Finished })
+	await(c.t, "every task has finished", c.finished)
+}
+
+// accept gives a record to the HTTP spout "in", once that is running.
+func (c *cluster) accept(record string) {
+	c.t.Helper()
+	await(c.t, "the record is accepted", func() bool {
+		_, err := c.members[0].Send(c.t.Context(), workerapi.Send{Task: "in/0"}, []byte(record))
+		return err == nil
 	})
 }
 

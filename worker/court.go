@@ -92,6 +92,9 @@ func (w *wiring) judge(t *task, f *batch.Failure) bool {
 	if managed {
 		w.court.docket.Accuse(tuple, f, w.run, time.Now())
 	}
+	if w.court.docket.Likely(record) { // This is no outage, so there is nothing to wait out.
+		w.court.doomed = 0
+	}
 	w.court.mu.Unlock()
 	if guilty && !managed {
 		f.Cause, f.Tries = batch.Rejected, verdict.Tries

@@ -37,12 +37,19 @@ func (s *Source) Observe(t meta.Time) {
 		s.latest, s.ahead = max(s.latest, t), s.ahead[:0]
 		return
 	}
+	if len(s.ahead) == witnesses {
+		s.ahead = slices.Delete(s.ahead, 0, 1)
+	}
 	if s.ahead = append(s.ahead, t); len(s.ahead) < witnesses {
 		return
 	}
-	slices.Sort(s.ahead)
-	for s.latest = s.ahead[0]; len(s.ahead) > 0 && s.near(s.ahead[0]); {
-		s.latest, s.ahead = s.ahead[0], slices.Delete(s.ahead, 0, 1)
+	var sorted [witnesses]meta.Time
+	copy(sorted[:], s.ahead)
+	slices.Sort(sorted[:])
+	for i, t := range sorted {
+		if i == 0 || s.near(t) {
+			s.latest = max(s.latest, t)
+		}
 	}
 }
 
