@@ -13,6 +13,7 @@ import (
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/statefile"
+	"github.com/spate-stream/spate/spatetest"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/topology"
 )
@@ -298,5 +299,32 @@ func TestExecuteDoesNotAllocate(t *testing.T) {
 		if n := testing.AllocsPerRun(100, func() { check(t, r.tasks[0].Execute(in)) }); n > 0 {
 			t.Errorf("a tuple costs %v allocations", n)
 		}
+	}
+}
+
+func TestNothingExpiresAfterTheEnd(t *testing.T) {
+	topo := topology.New("t")
+	topo.Bolt("visits", state.Element[int]{
+		ExpireAfter: time.Minute,
+		Execute:     func(_ *state.Key, n *int, _ *topology.Tuple, _ *topology.Emitter) error { *n++; return nil },
+		Expire: func(key *state.Key, _ *int, out *topology.Emitter) error {
+			out.Emit(key.Value())
+			return nil
+		},
+	}.Keyed()).Emits("user").ByFields(topo.Spout("views", topology.HTTP{}).Emits("user"), "user").Parallelism(2)
+	k := spatetest.Start(t, topo)
+	for _, user := range []string{"early", "late"} {
+		k.Feed("views", topology.String(user))
+		k.Drain()
+		k.Rewind()
+		k.Advance(40 * time.Second)
+	}
+	k.End()
+	k.Rewind()
+	k.Advance(time.Hour)
+	k.Drain()
+	equal(t, k.Query("visits"), `{"user":"late","value":1}`)
+	if expired := k.Emitted("visits"); len(expired) != 1 || expired[0].String("user") != "early" {
+		t.Errorf("these expired: %v", expired)
 	}
 }

@@ -33,6 +33,9 @@ func open[T any](env flow.Env, kind meta.StateKind, e Element[T], format format[
 			time:  [clocks]meta.Time{ProcessingTime: meta.TimeOf(env.Task.Clock()), EventTime: env.From.Watermark},
 		},
 	}
+	if env.From.Finished {
+		k.key.time[EventTime] = meta.EndOfTime
+	}
 	edges := env.Task.Graph.Edges
 	if i := slices.IndexFunc(edges, func(e meta.Edge) bool { return e.To == env.Task.Self.Component.Name }); i >= 0 && !k.keyless {
 		k.key.fields = edges[i].Fields

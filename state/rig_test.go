@@ -198,7 +198,7 @@ type pipe struct {
 
 func (pipe) Ready(time.Duration) bool { return true }
 func (pipe) Flush()                   {}
-func (pipe) Mark(batch.Mark)          {}
+func (pipe) Mark(batch.Mark, uint64)  {}
 
 func (p pipe) Send(seed uint64, body []byte) (int, bool) {
 	for tuples := batch.NewReader(string(body), seed, p.arity); tuples.Next(); {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/spate-stream/spate"
 	"github.com/spate-stream/spate/connector/file"
+	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -39,7 +40,7 @@ func wordcount(source topology.Spout, output string) *topology.Topology {
 	t := topology.New("wordcount")
 	lines := t.Spout("lines", source).Parallelism(2)
 	words := t.Bolt("split", topology.Func(split)).Emits("word").None(lines)
-	counts := t.Bolt("count", topology.PerTask(count)).Emits("word", "count").ByFields(words, "word").Parallelism(2)
+	counts := t.Bolt("count", count.Keyed()).Emits("word", "count").ByFields(words, "word").Parallelism(2)
 	t.Bolt("write", write(output)).Global(counts).Writes(output)
 	return t
 }
@@ -51,24 +52,20 @@ func split(in *topology.Tuple, out *topology.Emitter) error {
 	return nil
 }
 
-// count keeps its totals in a plain map, so they are right only if no worker crashes.
-func count(*topology.Task) (topology.Handler, error) {
-	counts := map[string]int64{}
-	return topology.Handler{
-		Execute: func(in *topology.Tuple, _ *topology.Emitter) error {
-			counts[in.String("word")]++
-			return nil
-		},
-		Finish: func(out *topology.Emitter) error {
-			for word, n := range counts {
-				out.Emit(topology.String(word), topology.Int(n))
-			}
-			return nil
-		},
-	}, nil
+// count keeps a total for each word, and emits it at the end of the input.
+var count = state.Element[int64]{
+	Execute: func(_ *state.Key, n *int64, _ *topology.Tuple, _ *topology.Emitter) error {
+		*n++
+		return nil
+	},
+	Finish: func(word *state.Key, n *int64, out *topology.Emitter) error {
+		out.Emit(word.Value(), topology.Int(*n))
+		return nil
+	},
 }
 
-// write replaces the output file at the end of the input.
+// write gathers the totals, and replaces the output file once it has them all. It
+// needs no managed state: they come after the last word, with no checkpoint among them.
 func write(path string) topology.PerTask {
 	return func(task *topology.Task) (topology.Handler, error) {
 		counts := map[string]int64{}

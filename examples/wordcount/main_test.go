@@ -30,3 +30,18 @@ func TestWordcount(t *testing.T) {
 		}
 	}
 }
+
+func TestCountsSurviveRewinds(t *testing.T) {
+	output := filepath.Join(t.TempDir(), "out.tsv")
+	k := spatetest.Start(t, wordcount(file.Lines("unused"), output))
+	k.Feed("lines", topology.String("to be or"))
+	k.Drain()
+	k.Feed("lines", topology.String("not to be"))
+	k.Rewind()
+	k.End()
+	k.Rewind()
+	const want = "be\t2\nnot\t1\nor\t1\nto\t2\n"
+	if got, err := os.ReadFile(output); err != nil || string(got) != want {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
