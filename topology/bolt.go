@@ -190,6 +190,12 @@ func (c *Collector) Anchored(anchors ...*Tuple) Emission {
 	return Emission{collector: c.inner(), anchors: anchors}
 }
 
+// Extend starts a tuple's timeout again, and that of the others in its batch.
+func (c *Collector) Extend(in *Tuple) { c.inner().Extend(in.view()) }
+
+// Awaits reports whether anything still waits for a tuple to be settled.
+func (c *Collector) Awaits(in *Tuple) bool { return c.inner().Awaits(in.view()) }
+
 // Ack settles a tuple as done.
 func (c *Collector) Ack(in *Tuple) { c.inner().Ack(in.view()) }
 

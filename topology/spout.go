@@ -82,6 +82,9 @@ func (s *Source) OnFail(f func(id uint64)) { s.intake().OnOutcome(false, f) }
 // like OnAck's, and one that is slow misses all but the latest.
 func (s *Source) OnCommit(f func(cursor []byte)) { s.intake().OnCommit(f) }
 
+// Active reports whether the topology takes records, as it does unless deactivated.
+func (s *Source) Active() bool { return !s.intake().State().Paused }
+
 // CaughtUp says that the source has nothing more to give for now. That holds until
 // the next emit or Behind, and only while it holds can the task become idle; see
 // SpoutSpec.IdleAfter.

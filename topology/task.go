@@ -52,6 +52,9 @@ func (t *Task) Context() context.Context { return t.Ctx }
 // Logger writes to the log that `spate logs` shows, naming the task.
 func (t *Task) Logger() *slog.Logger { return t.Log }
 
+// Report records an error that the task gets over by itself. It fails no tuple.
+func (t *Task) Report(err error) { t.OnError(err) }
+
 // Now returns the time, which in a test is the test's clock.
 func (t *Task) Now() time.Time { return t.Clock() }
 

@@ -283,8 +283,7 @@ func TestASeekableSpoutIsToldOfCommits(t *testing.T) {
 	})).Emits("n")
 	topo.Bolt("sum", summing(succeed)).Global(in)
 	k := spatetest.Start(t, topo, "in")
-	for string(<-committed) != "b" {
-	}
+	await(t, "the last record is committed", func() bool { return len(committed) > 0 && string(<-committed) == "b" })
 	wantSum(t, k.Query("sum"), sumOf(1))
 	if got, want := k.DeadLetters(), (spatetest.DeadLetter{Component: "in", Error: "line 1: rubbish", Attempts: 1, Tuple: `{"text":"%%%"}`}); len(got) != 1 || got[0] != want {
 		t.Fatalf("dead letters: %+v", got)

@@ -89,7 +89,8 @@ func (m *managedBolt) execute(origin *flow.Origin, sender meta.TaskID, r *batch.
 	m.fire(m.watermark)
 	m.in.Begin(origin, sender)
 	m.out.AnchorTo(&m.in)
-	for m.broken && r.Next() { // The run is over.
+	if m.broken { // The run is over.
+		*r = batch.Reader{}
 	}
 	for m.Ctx.Err() == nil {
 		err := flow.Catch(func() error { return m.untilError(r) })

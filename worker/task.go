@@ -51,10 +51,12 @@ type task struct {
 }
 
 func newTask(ctx context.Context, w *Worker, self meta.Task) *task {
-	return &task{host: w, status: &w.statuses[self.ID], Task: flow.Task{
+	t := &task{host: w, status: &w.statuses[self.ID], Task: flow.Task{
 		TopologyID: w.cfg.Topology, Self: self, Graph: w.graph, Ctx: ctx, Clock: w.cfg.Clock.Now, Dir: w.cfg.Dir,
 		Log: w.cfg.Logger.With("component", self.Component.Name, "task", self.Index),
 	}}
+	t.OnError = t.report
+	return t
 }
 
 func (t *task) user() *topology.Task { return (*topology.Task)(&t.Task) }

@@ -61,7 +61,9 @@ func (w *wiring) streams(t *task, c *meta.Component, pipes [][]flow.Pipe) flow.S
 		}
 		if w.cfg.Tap != nil {
 			origin := &flow.Origin{Component: c.Name, Stream: s.Name, Fields: s.Fields}
-			s.Tap = func(values []byte) { w.cfg.Tap((*topology.Tuple)(flow.NewTuple(origin, t.Self.ID, string(values)))) }
+			s.Tap = func(values []byte, at meta.Time) {
+				w.cfg.Tap((*topology.Tuple)(flow.NewTuple(origin, t.Self.ID, string(values)).At(at)))
+			}
 		}
 		streams = append(streams, s)
 	}

@@ -78,6 +78,23 @@ func (c *Collector) Hold(origin *Origin, sender meta.TaskID, r *batch.Reader) []
 
 func (c *Collector) awaits(a *batch.Anchors) bool { return c.exact || a.Tracked() }
 
+// Awaits reports whether anything still waits for a tuple to be settled.
+func (c *Collector) Awaits(t *Tuple) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, ok := c.held[t.held]
+	return ok
+}
+
+// Extend starts the message timeout of a tuple's batch again.
+func (c *Collector) Extend(t *Tuple) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t.held != nil {
+		t.held.age = 0
+	}
+}
+
 // Settled reports whether the bolt has settled every tuple.
 func (c *Collector) Settled() bool {
 	c.mu.Lock()

@@ -70,7 +70,7 @@ type Stream struct {
 	Fields      []string
 	Subscribers []*Subscriber
 	// Tap, if set, sees each tuple's encoded values, and must not keep them.
-	Tap func(values []byte)
+	Tap func(values []byte, at meta.Time)
 }
 
 func (s *Stream) direct() bool {
@@ -109,7 +109,7 @@ func (streams Streams) Find(name string, direct meta.TaskID, values, bytes int) 
 func (o *Outbox) Emit(s *Stream, direct meta.TaskID, values []byte) {
 	o.Emitted++
 	if s.Tap != nil {
-		s.Tap(values)
+		s.Tap(values, o.anchors.Time)
 	}
 	for _, sub := range s.Subscribers {
 		if !sub.single {
@@ -136,7 +136,7 @@ func (o *Outbox) spread(sub *Subscriber, direct meta.TaskID, values []byte) {
 			o.put(ch, values)
 		}
 	default:
-		o.view = Tuple{origin: sub.Origin, sender: o.task, values: o.views.copy(values)}
+		o.view = Tuple{origin: sub.Origin, sender: o.task, values: o.views.copy(values), anchors: batch.Anchors{Time: o.anchors.Time}}
 		for _, task := range sub.Choose(&o.view) {
 			ch := sub.channel(task)
 			if ch == nil {

@@ -17,6 +17,8 @@ type Task struct {
 	Ctx   context.Context
 	Log   *slog.Logger
 	Clock func() time.Time
+	// OnError records a failure in the task's code.
+	OnError func(error)
 	// Dir is where relative paths start.
 	Dir string
 }

@@ -49,6 +49,12 @@ func NewTuple(origin *Origin, sender meta.TaskID, values string) *Tuple {
 	return &Tuple{origin: origin, sender: sender, values: values}
 }
 
+// At gives the tuple an event time, and returns it.
+func (t *Tuple) At(at meta.Time) *Tuple {
+	t.anchors.Time = at
+	return t
+}
+
 // Begin readies t for the tuples of one batch.
 func (t *Tuple) Begin(origin *Origin, sender meta.TaskID) { *t = Tuple{origin: origin, sender: sender} }
 
