@@ -117,7 +117,7 @@ func (b *bolt) progressLocked(c *child) {
 		b.spared = b.spared[1:]
 	}
 	unread := b.ledger.unread()
-	c.backlog.Store(unread > 64)
+	c.backlog.Store(unread > max(b.ledger.window/32, 4))
 	if unread <= b.ledger.window/2 { // Waking for less would send tuples one by one.
 		b.changed.Broadcast()
 	}

@@ -15,7 +15,7 @@ const (
 	maxUnwritten = 2 * MaxMessage
 	// breather is how long the output of a child with a backlog is left to gather.
 	// Waking for each of its small writes would cost both sides more than they do.
-	breather = 500 * time.Microsecond
+	breather = time.Millisecond
 )
 
 // A child is the conversation with one process. It is read, written and watched by
@@ -90,7 +90,7 @@ func (c *child) flooded() bool {
 
 // read hands over each message, until there is an error.
 func (c *child) read(ctx context.Context, handle func(*message) error) error {
-	frames := framer{r: c.stdout}
+	frames := framer{r: c.process}
 	for d := new(decoder); ctx.Err() == nil; {
 		c.reads.Add(1)
 		whole, readErr := frames.read()
@@ -111,7 +111,7 @@ func (c *child) read(ctx context.Context, handle func(*message) error) error {
 			return c.explain(readErr)
 		case c.flooded():
 			return errors.New("does not read the task ids that its emits ask for")
-		case whole != "" && len(whole) < readSize/4 && !c.waitsForIDs && c.backlog.Load():
+		case whole != "" && len(whole) < readSize/2 && !c.waitsForIDs && c.backlog.Load():
 			time.Sleep(breather)
 		}
 	}

@@ -1,11 +1,8 @@
 package multilang
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -14,101 +11,6 @@ import (
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/topology"
 )
-
-// Each way, a message is one JSON value and then a line that says "end":
-//
-//	{"command": "emit", "anchors": ["17"], "tuple": ["word"]}
-//	end
-//
-// A child's is an object, which may span lines, and they may end in CRLF. The
-// format is Storm's, and has no version.
-const terminator = "\nend\n"
-
-// MaxMessage bounds a message from a child, in bytes. It has room for the largest
-// tuple with every character escaped.
-const MaxMessage = 64 << 20
-
-const readSize = 64 << 10
-
-// A framer cuts a child's output into messages.
-type framer struct {
-	r io.Reader
-	// buf holds what follows the last whole message.
-	buf []byte
-	// searched is how much of buf is known not to begin a terminator.
-	searched int
-}
-
-// read reads once, and returns the messages that are now whole, for cutMessage.
-// They share one allocation.
-func (f *framer) read() (string, error) {
-	if len(f.buf) >= MaxMessage {
-		return "", fmt.Errorf("sent a message of more than %d MiB", MaxMessage>>20)
-	}
-	if start := bytes.TrimLeft(f.buf, " \t\r\n"); len(start) > 0 && start[0] != '{' {
-		return "", rubbish(string(start[:min(len(start), quoted+1)]))
-	}
-	f.buf = slices.Grow(f.buf, readSize)
-	n, err := f.r.Read(f.buf[len(f.buf) : len(f.buf)+readSize])
-	f.buf = f.buf[:len(f.buf)+n]
-	end := f.lastEnd()
-	whole := string(f.buf[:end])
-	if end > 0 {
-		if rest := f.buf[end:]; cap(f.buf) > 16*readSize {
-			f.buf = bytes.Clone(rest)
-		} else {
-			f.buf = f.buf[:copy(f.buf, rest)]
-		}
-	}
-	f.searched = max(0, len(f.buf)-len("\nend\r"))
-	return whole, err
-}
-
-// lastEnd returns where the last terminator in buf ends, or 0.
-func (f *framer) lastEnd() int {
-	for fresh := f.buf[f.searched:]; ; {
-		i := bytes.LastIndex(fresh, []byte("\nend"))
-		if i < 0 {
-			return 0
-		}
-		if n := terminatorSize(f.buf[f.searched+i:]); n > 0 {
-			return f.searched + i + n
-		}
-		fresh = fresh[:i]
-	}
-}
-
-// terminatorSize returns the length of the terminator with which s starts, or 0.
-func terminatorSize[S string | []byte](s S) int {
-	for _, t := range [...]string{terminator, "\nend\r\n"} {
-		if len(s) >= len(t) && string(s[:len(t)]) == t {
-			return len(t)
-		}
-	}
-	return 0
-}
-
-// cutMessage returns the text of the first message, and what follows it.
-func cutMessage(s string) (text, rest string) {
-	for at := 0; ; at++ {
-		i := strings.Index(s[at:], "\nend")
-		if i < 0 {
-			return s, ""
-		}
-		at += i
-		if n := terminatorSize(s[at:]); n > 0 {
-			return s[:at], s[at+n:]
-		}
-	}
-}
-
-// quoted is how many characters of a bad message an error shows.
-const quoted = 200
-
-func rubbish(text string) error {
-	line, _, _ := strings.Cut(text, "\n")
-	return fmt.Errorf("printed %.*q on stdout, which is only for messages; print to stderr", quoted, line)
-}
 
 // A message is anything that a child sends. It is valid until the next is decoded,
 // though its strings and values may be kept.
@@ -303,54 +205,30 @@ func (d *decoder) value() (topology.Value, error) {
 	case '"':
 		v.Kind = batch.String
 		v.Str, err = d.str()
+	case '0':
+		var raw string
+		if raw, err = d.raw(); err == nil {
+			v, err = number(raw)
+		}
 	default:
 		v, err = batch.ReadJSON(&d.json)
 	}
 	return topology.Value(batch.Box(v)), err
 }
 
-// appendValue appends v as JSON. A whole float keeps its point, so that the child
-// reads a float.
-func appendValue(buf []byte, v topology.Value) []byte {
-	start := len(buf)
-	buf = batch.AppendJSON(buf, batch.Boxed(v).Unbox())
-	if v.Kind() == topology.KindFloat && !bytes.ContainsAny(buf[start:], `.e"`) {
-		buf = append(buf, ".0"...)
+// number keeps an integer of up to 64 bits exact.
+func number(text string) (batch.Value, error) {
+	if !strings.ContainsAny(text, ".eE") {
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return batch.IntValue(n), nil
+		}
+		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+			return batch.UintValue(n), nil
+		}
 	}
-	return buf
-}
-
-// appendTuple appends the message that gives a bolt a tuple.
-func appendTuple(buf []byte, id tupleID, t *topology.Tuple) []byte {
-	buf = strconv.AppendInt(append(buf, `{"id":"`...), int64(id), 10)
-	buf = appendValue(append(buf, `","comp":`...), topology.String(t.Component()))
-	buf = appendValue(append(buf, `,"stream":`...), topology.String(t.Stream()))
-	buf = strconv.AppendInt(append(buf, `,"task":`...), int64(t.Sender()), 10)
-	buf = append(buf, `,"tuple":[`...)
-	for v := range t.Values() {
-		buf = append(appendValue(buf, v), ',')
+	f, err := strconv.ParseFloat(text, 64)
+	if err != nil {
+		return batch.Value{}, fmt.Errorf("the number %.40s is too large", text)
 	}
-	return append(bytes.TrimSuffix(buf, []byte(",")), "]}"+terminator...)
-}
-
-// Ticks and heartbeats have negative ids, which a child may settle or anchor to
-// with no effect.
-const heartbeatMessage = `{"id":"-1","comp":null,"stream":"__heartbeat","task":-1,"tuple":[]}` + terminator
-
-func appendTick(buf []byte, n int64, seconds float64) []byte {
-	return fmt.Appendf(buf, `{"id":"%d","comp":"__system","stream":"__tick","task":-1,"tuple":[%g]}`+terminator, -1-n, seconds)
-}
-
-func appendTaskIDs(buf []byte, tasks []topology.TaskID) []byte {
-	buf = append(buf, '[')
-	for _, task := range tasks {
-		buf = append(strconv.AppendInt(buf, int64(task), 10), ',')
-	}
-	return append(bytes.TrimSuffix(buf, []byte(",")), "]"+terminator...)
-}
-
-// appendCommand appends a command for a spout. id is JSON, which is put on one line.
-func appendCommand(buf []byte, command, id string) []byte {
-	buf = append(append(append(buf, `{"command":"`...), command...), `","id":`...)
-	return append(append(buf, strings.ReplaceAll(id, "\n", " ")...), "}"+terminator...)
+	return batch.FloatValue(f), nil
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -80,8 +82,7 @@ func startProcess(c Command, log *slog.Logger) (*process, error) {
 		close(p.exited)
 		p.signal(syscall.SIGKILL)
 		// A process that left the group may hold the pipes open.
-		deadline := time.Now().Add(grace)
-		_ = errors.Join(p.stdout.SetReadDeadline(deadline), p.stderr.SetReadDeadline(deadline))
+		_ = p.stderr.SetReadDeadline(time.Now().Add(grace))
 	})
 	return p, nil
 }
@@ -92,7 +93,7 @@ func (p *process) launch() error {
 	var stdin, stdout, stderr *os.File
 	var errs [3]error
 	stdin, p.stdin, errs[0] = os.Pipe()
-	p.stdout, stdout, errs[1] = os.Pipe()
+	p.stdout, stdout, errs[1] = blockingPipe()
 	p.stderr, stderr, errs[2] = os.Pipe()
 	defer closeAll(stdin, stdout, stderr)
 	if err := errors.Join(errs[:]...); err != nil {
@@ -105,6 +106,35 @@ func (p *process) launch() error {
 	}
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = stdin, stdout, stderr
 	return p.cmd.Start()
+}
+
+// blockingPipe returns a pipe that the runtime does not poll. One that it does
+// wakes a thread for each of the child's writes, even while nobody is reading.
+func blockingPipe() (r, w *os.File, err error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	var fds [2]int
+	if err := syscall.Pipe(fds[:]); err != nil {
+		return nil, nil, os.NewSyscallError("pipe", err)
+	}
+	syscall.CloseOnExec(fds[0])
+	syscall.CloseOnExec(fds[1])
+	return os.NewFile(uintptr(fds[0]), "stdout"), os.NewFile(uintptr(fds[1]), "stdout"), nil
+}
+
+// Read reads stdout, which ends with the process even if another holds it open.
+func (p *process) Read(buf []byte) (int, error) {
+	for fds := [...]unix.PollFd{{Fd: int32(p.stdout.Fd()), Events: unix.POLLIN}}; ; {
+		ready, _ := unix.Poll(fds[:], int(grace.Milliseconds())) // A signal may interrupt it.
+		if ready > 0 {
+			return p.stdout.Read(buf)
+		}
+		select {
+		case <-p.exited:
+			return 0, io.EOF
+		default:
+		}
+	}
 }
 
 func closeAll(files ...*os.File) {
@@ -161,7 +191,7 @@ func (p *process) close() {
 // explain says why stdout has ended or cannot be read.
 func (p *process) explain(err error) error {
 	switch {
-	case !errors.Is(err, io.EOF) && !errors.Is(err, os.ErrDeadlineExceeded):
+	case !errors.Is(err, io.EOF):
 		return err
 	case p.await():
 		return fmt.Errorf("ended with %s", p.cmd.ProcessState)

@@ -261,7 +261,7 @@ func (s *spout) handle(c *child, m *message) error {
 	case "sync":
 		c.synced()
 		owed := c.owed.Load()
-		if c.backlog.Store(owed > 256); owed == 0 {
+		if c.backlog.Store(owed > 128); owed == 0 {
 			signal(s.wake)
 		}
 	default:
