@@ -46,8 +46,7 @@ func dedupe(within time.Duration, clock state.Clock) Deduper {
 			default:
 				p.Times = slices.Insert(p.Times, i, at)
 				p.Alarm.By(clock, key, at+reach)
-				var buf [16]topology.Value
-				out.Emit(slices.AppendSeq(buf[:0], in.Values())...)
+				return timeline.Pass(in, out)
 			}
 			return nil
 		},

@@ -15,6 +15,12 @@ type Row string
 // RowOf returns a tuple's row, which is part of its batch until a checkpoint copies it.
 func RowOf(in *topology.Tuple) Row { return Row((*flow.Tuple)(in).Values()) }
 
+// Pass emits a tuple as it is.
+func Pass(in *topology.Tuple, out *topology.Emitter) error {
+	out.Scratch = append(out.Scratch[:0], RowOf(in)...)
+	return (*flow.Outbox)(out).EmitPlain(len(in.Fields()))
+}
+
 // RowIn returns the row that a list holds.
 func RowIn(list topology.Value) Row { return Row(batch.Boxed(list).Unbox().Str) }
 
