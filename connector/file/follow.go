@@ -17,7 +17,7 @@ const (
 	retryAfter = 5 * time.Second
 	// A file that has been rotated away is closed once it has not grown for linger,
 	// or for longLinger while its writer has not begun on a new one.
-	linger, longLinger = 5 * time.Second, time.Minute
+	linger, longLinger = 3 * time.Second, time.Minute
 	// maxRetired is how many closed files are remembered, to know them again.
 	maxRetired = 16
 )

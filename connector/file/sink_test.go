@@ -1,0 +1,84 @@
+package file_test
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/spate-stream/spate/connector/file"
+	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/spatetest"
+	"github.com/spate-stream/spate/topology"
+)
+
+func contents(t *testing.T, pattern string) (all string) {
+	t.Helper()
+	names, _ := filepath.Glob(pattern)
+	for _, name := range names {
+		text, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		all += string(text)
+	}
+	return all
+}
+
+func TestSinkWritesATable(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "out.csv")
+	topo := topology.New("test")
+	in := topo.Spout("in", topology.HTTP{}).Emits("id", topology.Rest)
+	topo.Bolt("out", file.Sink(file.Output{Path: path, Format: format.CSV{}})).Shuffle(in)
+	k := spatetest.Start(t, topo)
+	feed := func(id int, name, text string) {
+		k.Feed("in", topology.Int(id), topology.Map(map[string]topology.Value{name: topology.String(text)}))
+	}
+	feed(1, "note", "=1+1")
+	k.Drain()
+	feed(2, "surprise", "x")
+	k.Feed("in", topology.Int(3), topology.Null())
+	k.End()
+	if got, want := contents(t, path), "id,note\n1,'=1+1\n3,\n"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if letters := k.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, `no column "surprise"`) {
+		t.Errorf("got the dead letters %v", letters)
+	}
+}
+
+func TestSinkIsExactThroughRewindsAndASecondRun(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for _, run := range []struct{ tasks, records int }{{3, 300}, {1, 200}, {1, 0}} {
+		var calls atomic.Int64
+		topo := topology.New("test")
+		in := topo.Spout("in", topology.HTTP{}).Emits("n")
+		flaky := topo.Bolt("flaky", topology.Func(func(in *topology.Tuple, out *topology.Emitter) error {
+			if out.Emit(in.Value("n")); calls.Add(1)%130 == 0 {
+				return errors.New("after its emit")
+			}
+			return nil
+		})).Emits("n").Shuffle(in)
+		topo.Bolt("out", file.Sink(file.Output{Path: filepath.Join(dir, "out.txt"), Format: format.Lines{}})).Shuffle(flaky).Parallelism(run.tasks)
+		k := spatetest.Start(t, topo)
+		var want []string
+		for n := range run.records {
+			k.Feed("in", topology.Int(n))
+			if want = append(want, fmt.Sprint(n)); n%50 == 49 {
+				k.Drain()
+			}
+		}
+		k.End()
+		got := strings.Fields(contents(t, filepath.Join(dir, "out*")))
+		slices.Sort(got)
+		if slices.Sort(want); !slices.Equal(got, want) || run.records > 0 && len(k.Errors()) == 0 {
+			t.Fatalf("%+v: got %d lines after %d errors", run, len(got), len(k.Errors()))
+		}
+	}
+}
