@@ -38,7 +38,7 @@ func TestWrite(t *testing.T) {
 
 func TestCSVWritesNoFormula(t *testing.T) {
 	for text, want := range map[string]string{
-		"=1+1": "'=1+1", "+1+1": "'+1+1", "-1+1": "'-1+1", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "\t=1": "\"'\t=1\"",
+		"=1+1": "'=1+1", "+1+1": "'+1+1", "-1+1": "'-1+1", "@SUM(A1)": "'@SUM(A1)", "  =1": "'  =1", "\t=1": "\"'\t=1\"",
 		"a;=1": `"a;=1"`, "-5": "-5", "-": "-", "a=b": "a=b",
 	} {
 		row, _ := format.CSV{}.AppendRecord(nil, []format.Member{{Value: topology.String(text)}})

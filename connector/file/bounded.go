@@ -20,7 +20,7 @@ func readAll(m *merge, pattern string) error {
 		return err
 	}
 	for _, t := range slices.Clone(m.tracks) {
-		i := slices.IndexFunc(queue, func(p place) bool { return hashName(p.name) == t.mark.name })
+		i := slices.IndexFunc(queue, func(p place) bool { return hashName(p.name) == t.nameHash })
 		if i < 0 {
 			return fmt.Errorf("a file of %s has gone after %d of its lines were read", pattern, t.at.Lines)
 		}
@@ -36,7 +36,7 @@ func readAll(m *merge, pattern string) error {
 		switch {
 		case len(queue) > 0 && (t == nil || m.timed && queue[0].first.Before(m.timeOf(t))):
 			m.cursor.begun, queue = queue[0], queue[1:]
-			t = &track{mark: mark{name: hashName(m.cursor.begun.name)}}
+			t = &track{mark: mark{nameHash: hashName(m.cursor.begun.name)}}
 			if err = m.add(t); err == nil {
 				err = begin(m, t, m.cursor.begun.name)
 			}

@@ -42,11 +42,11 @@ type cursor struct {
 // A mark says how far one file has been emitted.
 type mark struct {
 	at format.Position
-	// head is the hash of the text before at, or of its first headSize bytes.
-	head uint64
-	id   fileID
-	// name is the hash of the file's name; when following, of its stem.
-	name uint64
+	// headHash is that of the text before at, or of its first headSize bytes.
+	headHash uint64
+	id       fileID
+	// nameHash is that of the file's name; when following, of its stem.
+	nameHash uint64
 	// retired means that the file has been rotated away and read to its end.
 	retired bool
 }
@@ -64,7 +64,7 @@ func (p place) compare(q place) int {
 // moveTo moves the mark, given the head of its file.
 func (m *mark) moveTo(at format.Position, head []byte) {
 	if m.at.Offset < headSize {
-		m.head = xxh3.Hash(head[:min(at.Offset, headSize)])
+		m.headHash = xxh3.Hash(head[:min(at.Offset, headSize)])
 	}
 	m.at = at
 }
@@ -72,14 +72,14 @@ func (m *mark) moveTo(at format.Position, head []byte) {
 // fits reports whether a file with this head starts as the marked one did.
 func (m *mark) fits(head []byte) bool {
 	n := min(m.at.Offset, headSize)
-	return n == 0 || int64(len(head)) >= n && xxh3.Hash(head[:n]) == m.head
+	return n == 0 || int64(len(head)) >= n && xxh3.Hash(head[:n]) == m.headHash
 }
 
 // put writes the part of the mark that a record changes.
 func (m *mark) put(b []byte) {
 	binary.BigEndian.PutUint64(b, uint64(m.at.Offset))
 	binary.BigEndian.PutUint64(b[8:], uint64(m.at.Lines))
-	binary.BigEndian.PutUint64(b[16:], m.head)
+	binary.BigEndian.PutUint64(b[16:], m.headHash)
 }
 
 func (c *cursor) encode() []byte {
@@ -90,7 +90,7 @@ func (c *cursor) encode() []byte {
 		var e [markSize]byte
 		m.put(e[:])
 		binary.BigEndian.PutUint64(e[24:], uint64(m.id))
-		binary.BigEndian.PutUint64(e[32:], m.name)
+		binary.BigEndian.PutUint64(e[32:], m.nameHash)
 		if m.retired {
 			e[40] = 1
 		}

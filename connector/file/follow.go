@@ -114,15 +114,15 @@ func (f *follower) advance(t *track) {
 		t.trouble = ""
 	case errors.Is(err, format.ErrPending), errors.Is(err, io.EOF):
 		if at := t.reader.Position(); at != t.at { // Past blank lines, and other tasks' records.
-			t.moveTo(at, t.stream.head)
+			t.moveTo(at, t.head)
 			f.encoded = nil
 		}
 		if t.trouble = ""; !t.scan.growing {
 			f.retire(t)
 		}
 	case errors.Is(err, errTruncated):
-		f.out.Task().Logger().Info("a followed file was truncated", "file", t.stream.name, "after_line", t.at.Lines)
-		t.truncated, t.lostHead = true, t.stream.head
+		f.out.Task().Logger().Info("a followed file was truncated", "file", t.name, "after_line", t.at.Lines)
+		t.truncated, t.lostHead = true, t.head
 		t.release()
 	default:
 		f.park(t, err)

@@ -2,6 +2,7 @@ package file
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,7 +40,9 @@ func follow(t *testing.T, in Input) *tail {
 			select {
 			case meanwhile := <-f.crashes:
 				crash()
-				<-ended
+				if err := <-ended; !errors.Is(err, context.Canceled) {
+					t.Errorf("the spout ended with %v", err)
+				}
 				meanwhile()
 			case err := <-ended:
 				crash()

@@ -128,7 +128,7 @@ func (m *merge) emit(t *track) error {
 		}
 		m.encoded = m.cursor.encode()
 	}
-	t.moveTo(t.reader.Position(), t.stream.head)
+	t.moveTo(t.reader.Position(), t.head)
 	t.put(m.encoded[t.slot:])
-	return t.stream.emit(m.out, m.encoded)
+	return t.emit(m.out, m.encoded)
 }

@@ -31,12 +31,12 @@ func rotatedCopy(t *track, file info) bool {
 
 // sameName is for file systems whose ids change from one mount to the next.
 func sameName(t *track, file info) bool {
-	return t.at.Offset > 0 && !t.truncated && hashName(file.name) == t.mark.name
+	return t.at.Offset > 0 && !t.truncated && hashName(file.name) == t.nameHash
 }
 
 func isRotated(t *track, file info) bool {
 	original := stem(file.name)
-	return original != file.name && hashName(original) == t.mark.name
+	return original != file.name && hashName(original) == t.nameHash
 }
 
 // survey brings the tracks into line with the files that there are.
@@ -159,7 +159,7 @@ func (s *survey) watch(t *track) error {
 	if !t.departed {
 		return nil
 	}
-	succeeded := slices.ContainsFunc(s.matches, func(file info) bool { return file.size > 0 && hashName(file.name) == t.mark.name })
+	succeeded := slices.ContainsFunc(s.matches, func(file info) bool { return file.size > 0 && hashName(file.name) == t.nameHash })
 	if quiet := s.now.Sub(t.grew); quiet > longLinger || quiet > linger && succeeded {
 		t.scan.growing = false
 	}
@@ -192,7 +192,7 @@ func (s *survey) admit(files []info) error {
 		if s.taken[file.id] || slices.ContainsFunc(s.tracks, known) || s.mayBeCopy(file) {
 			continue
 		}
-		t := &track{mark: mark{id: file.id, name: hashName(stem(file.name))}}
+		t := &track{mark: mark{id: file.id, nameHash: hashName(stem(file.name))}}
 		if err := s.add(t); err != nil {
 			return err
 		}
@@ -205,11 +205,11 @@ func (s *survey) admit(files []info) error {
 // an open one. It must then wait for the original to go, and take over its mark.
 func (s *survey) mayBeCopy(file info) bool {
 	return slices.ContainsFunc(s.tracks, func(t *track) bool {
-		if t.stream == nil || len(t.stream.head) == 0 || !isRotated(t, file) {
+		if t.stream == nil || len(t.head) == 0 || !isRotated(t, file) {
 			return false
 		}
 		rotating := s.now.Sub(file.modified) < linger || t.departed || t.scan.verify() != nil
-		return rotating && s.startsLike(file, t.stream.head)
+		return rotating && s.startsLike(file, t.head)
 	})
 }
 

@@ -83,14 +83,14 @@ func (s shelf) readLabel(name string) (l label, err error) {
 	return l, err
 }
 
-func (s shelf) writeLabel(name string, base int64, content []byte) (label, error) {
+func (s shelf) writeLabel(name string, base int64, content []byte) error {
 	head := content[:min(len(content), headSize)]
 	l := label{labelFormat, s.owner, base, xxh3.Hash(head), int64(len(head))}
 	data, err := json.Marshal(l)
 	if err != nil {
-		return l, err
+		return err
 	}
-	return l, s.disk.Replace(labelName(name), bytes.NewReader(append(data, '\n')))
+	return s.disk.Replace(labelName(name), bytes.NewReader(append(data, '\n')))
 }
 
 // An outFile is an open output file.
@@ -151,8 +151,7 @@ func (s shelf) prepare(path string) error {
 			return err
 		}
 	}
-	_, err = s.writeLabel(path, 0, nil)
-	return err
+	return s.writeLabel(path, 0, nil)
 }
 
 func (s shelf) removeEarlier(name string) error {
@@ -247,7 +246,7 @@ func (s shelf) put(f *outFile, at int64, data []byte, base int64) error {
 		}
 	}
 	if at == 0 && (f.size == 0 || !f.labelled || base != f.label.Base) {
-		if _, err := s.writeLabel(f.name, base, data); err != nil {
+		if err := s.writeLabel(f.name, base, data); err != nil {
 			return err
 		}
 	}

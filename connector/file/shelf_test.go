@@ -36,9 +36,8 @@ func refused(t *testing.T, err error, want string) {
 // write may be torn by a crash.
 func TestRepeatsAndTornWrites(t *testing.T) {
 	t.Parallel()
-	root := t.TempDir()
 	rapid.Check(t, func(rt *rapid.T) {
-		name, s := filepath.Join(must(os.MkdirTemp(root, "")), "out"), newShelf("t", "1")
+		name, s := filepath.Join(t.TempDir(), "out"), newShelf("t", "1")
 		s.disk = unsynced{}
 		var pieces []piece
 		want := "h\n"

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -146,7 +147,9 @@ func try(t *testing.T, in Input) *trial {
 			select {
 			case meanwhile := <-c.crashes:
 				crash()
-				<-ended
+				if err := <-ended; !errors.Is(err, context.Canceled) {
+					t.Errorf("the spout ended with %v", err)
+				}
 				meanwhile()
 			case err := <-ended:
 				crash()
