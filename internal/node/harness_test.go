@@ -30,9 +30,11 @@ const patience = 60 * time.Second
 
 const nodeEnv = "SPATE_TEST_NODE"
 
-// TestMain also lets the test binary be a node, and the program that is submitted.
+// TestMain also lets the test binary be a node, and the programs that are submitted.
 func TestMain(m *testing.M) {
 	switch {
+	case os.Getenv(workerapi.EnvMode) != "" && len(os.Args) == 1:
+		spate.Main(tallier())
 	case os.Getenv(workerapi.EnvMode) != "":
 		spate.Main(recorder(os.Args[1:]))
 	case os.Getenv(nodeEnv) != "":
