@@ -1,3 +1,7 @@
+// The simulation runs in one goroutine, so the race detector would only slow it.
+
+//go:build !race
+
 package protocol_test
 
 import (
