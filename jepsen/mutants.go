@@ -30,8 +30,8 @@ func at(kind schedule.Kind, nodes ...string) schedule.Fault {
 	return schedule.Fault{Kind: kind, Nodes: nodes}
 }
 
-func after(millis time.Duration, f schedule.Fault) schedule.Fault {
-	f.After = millis * time.Millisecond
+func after(millis int, f schedule.Fault) schedule.Fault {
+	f.After = time.Duration(millis) * time.Millisecond
 	return f
 }
 
@@ -40,8 +40,8 @@ func crash(point string) schedule.Fault {
 }
 
 // once lets the topology run for a moment, and then plays one episode.
-func once(holdMillis time.Duration, faults ...schedule.Fault) schedule.Schedule {
-	return schedule.Schedule{Episodes: []schedule.Episode{{Hold: 1500 * time.Millisecond}, {Faults: faults, Hold: holdMillis * time.Millisecond}}}
+func once(holdMillis int, faults ...schedule.Fault) schedule.Schedule {
+	return schedule.Schedule{Episodes: []schedule.Episode{{Hold: 1500 * time.Millisecond}, {Faults: faults, Hold: time.Duration(holdMillis) * time.Millisecond}}}
 }
 
 var mutants = []mutant{
