@@ -22,7 +22,7 @@ type options struct {
 	runs, parallel, episodes, records     int
 	patience, beat                        time.Duration
 	mutants                               []string
-	short, keep, plan                     bool
+	intact, short, keep, plan             bool
 }
 
 func parse(args []string) (o options, err error) {
@@ -38,6 +38,7 @@ func parse(args []string) (o options, err error) {
 	flags.DurationVar(&o.patience, "patience", time.Minute, "how long a healthy majority may take over anything")
 	flags.StringVar(&o.input, "input", "", "the text for wordcount; by default one is made up")
 	flags.StringSliceVar(&o.mutants, "mutants", nil, "switch off each of these mechanisms, or all, and require its checker to fail")
+	flags.BoolVar(&o.intact, "intact", false, "play the mutants' schedules with nothing switched off, and require them to pass")
 	flags.BoolVar(&o.short, "short", false, "run the fixed set that CI does")
 	flags.StringVar(&o.dir, "dir", os.TempDir(), "where to put the clusters")
 	flags.BoolVar(&o.keep, "keep", false, "keep the files of runs that pass, too")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"time"
 
 	"github.com/spate-stream/spate/internal/fault"
@@ -12,10 +13,13 @@ import (
 // checker that guards it must fail. It runs on a trio.
 type mutant struct {
 	off      fault.Mechanism
-	caughtBy check.Name
+	caughtBy by
 	workload string
 	schedule schedule.Schedule
 }
+
+// by lists checkers, each of which must fail.
+type by []check.Name
 
 const (
 	// mutantPatience is short, since most mutants stall.
@@ -45,21 +49,32 @@ func once(holdMillis int, faults ...schedule.Fault) schedule.Schedule {
 }
 
 var mutants = []mutant{
-	{fault.LogSync, check.NothingLost, stateless, once(0, crash("log.accepted"), after(50, at(schedule.PowerCut, everyone...)))},
-	{fault.LogQuorum, check.NothingLost, stateless, once(0, at(schedule.DataCut, "node-1"), after(700, at(schedule.Wipe, "node-1")))},
-	{fault.LogChecksum, check.NothingInvented, stateless, once(0, at(schedule.DataCut, "node-2"), after(400, at(schedule.Kill, everyone...)),
+	{fault.LogSync, by{check.NothingLost}, stateless, once(0, crash("log.accepted"), after(50, at(schedule.PowerCut, everyone...)))},
+	{fault.LogQuorum, by{check.NothingLost}, stateless, once(0, at(schedule.DataCut, "node-1"), after(700, at(schedule.Wipe, "node-1")))},
+	{fault.LogChecksum, by{check.NothingInvented}, stateless, once(0, at(schedule.DataCut, "node-2"), after(400, at(schedule.Kill, everyone...)),
 		schedule.Fault{Kind: schedule.Damage, Nodes: everyone[:1], Files: schedule.LogFiles, Harm: schedule.Rot})},
-	{fault.LogRepair, check.Progress, stateless, once(0, at(schedule.Wipe, "node-1"))},
-	{fault.Fencing, check.OneOwner, stateless, once(4000, at(schedule.ControlCut, "node-1"))},
-	{fault.Replay, check.NothingLost, stateless, once(0, at(schedule.KillWorker, "node-1"))},
-	{fault.Dedupe, check.LedgerBalances, stateless, once(500, crash("send.before-confirm"), crash("send.before-confirm"))},
-	{fault.Failover, check.Progress, stateless, schedule.Schedule{Lasting: []schedule.Fault{at(schedule.Kill, "node-1")}}},
-	{fault.ReadBarrier, check.Linearizable, stateless, once(4000, at(schedule.Partition, "node-3"))},
-	{fault.RaftApply, check.ReplicasAgree, stateless, schedule.Schedule{}},
-	{fault.Restore, check.ExactState, exact, once(0, after(1000, at(schedule.KillWorker, "node-1")))},
-	{fault.Restore, check.QueriesAdvance, exact, once(0, after(1000, at(schedule.KillWorker, "node-1")))},
-	{fault.Restore, check.WordCounts, wordcount, schedule.Schedule{Episodes: []schedule.Episode{{Faults: []schedule.Fault{at(schedule.KillWorker, "node-1")}}}}},
-	{fault.Alignment, check.ExactState, exact, once(0, schedule.Fault{Kind: schedule.Delay, Nodes: everyone[2:], Lag: 300 * time.Millisecond}, after(2500, at(schedule.KillWorker, "node-1")))},
-	{fault.HoldOutput, check.HeldOnce, exact, once(1500, crash("state.stored"), after(1500, crash("state.stored")))},
-	{fault.Watermark, check.ExactWindows, exact, once(2000, at(schedule.PauseWorker, "node-1"))},
+	{fault.LogRepair, by{check.Progress}, stateless, once(0, at(schedule.Wipe, "node-1"))},
+	{fault.Fencing, by{check.OneOwner}, stateless, once(4000, at(schedule.ControlCut, "node-1"))},
+	{fault.Replay, by{check.NothingLost}, stateless, once(0, at(schedule.KillWorker, "node-1"))},
+	{fault.Dedupe, by{check.LedgerBalances}, stateless, once(500, crash("send.before-confirm"), crash("send.before-confirm"))},
+	{fault.Failover, by{check.Progress}, stateless, schedule.Schedule{Lasting: []schedule.Fault{at(schedule.Kill, "node-1")}}},
+	{fault.ReadBarrier, by{check.Linearizable}, stateless, once(4000, at(schedule.Partition, "node-3"))},
+	{fault.RaftApply, by{check.ReplicasAgree}, stateless, schedule.Schedule{}},
+	{fault.Restore, by{check.ExactState, check.QueriesAdvance}, exact, once(0, after(1000, at(schedule.KillWorker, "node-1")))},
+	{fault.Restore, by{check.WordCounts}, wordcount, schedule.Schedule{Episodes: []schedule.Episode{{Faults: []schedule.Fault{at(schedule.KillWorker, "node-1")}}}}},
+	{fault.Alignment, by{check.ExactState}, exact, once(0, schedule.Fault{Kind: schedule.Delay, Nodes: everyone[2:], Lag: 300 * time.Millisecond}, after(2500, at(schedule.KillWorker, "node-1")))},
+	{fault.HoldOutput, by{check.HeldOnce}, exact, once(1500, crash("state.stored"), after(1500, crash("state.stored")))},
+	{fault.Watermark, by{check.ExactWindows}, exact, once(2000, at(schedule.PauseWorker, "node-2"))},
+}
+
+// caught returns the first violation of each checker that must fail, if all did.
+func (m mutant) caught(violations []check.Violation) (firsts []check.Violation) {
+	for _, checker := range m.caughtBy {
+		i := slices.IndexFunc(violations, func(v check.Violation) bool { return v.Checker == checker })
+		if i < 0 {
+			return nil
+		}
+		firsts = append(firsts, violations[i])
+	}
+	return firsts
 }

@@ -64,7 +64,9 @@ func runAll(ctx context.Context, out io.Writer, o options, trials []trial) error
 		return err
 	}
 	fmt.Fprintf(out, "\n%d of %d passed in %s, with %d records accepted\n", len(trials)-r.failed, len(trials), time.Since(began).Round(time.Second), r.records)
-	fmt.Fprintf(out, "faults that fired: %s\ncrash points reached: %s\n", list(r.fired), list(r.points))
+	if len(r.fired) > 0 {
+		fmt.Fprintf(out, "faults that fired: %s\ncrash points reached: %s\n", list(r.fired), list(r.points))
+	}
 	if r.failed > 0 {
 		return fmt.Errorf("%d failed", r.failed)
 	}
@@ -109,7 +111,7 @@ func (r *runner) run(ctx context.Context, t trial) result {
 		Cluster: cluster.Options{Dir: res.dir, Binary: r.binary("cmd/spate"), Shape: shapes[t.layout]},
 		Program: r.binary(packages[t.workload]), Schedule: t.schedule, Seed: t.seed, Patience: t.patience,
 	}
-	if t.mutant != nil {
+	if t.mutated() {
 		cfg.Cluster.Off = []fault.Mechanism{t.mutant.off}
 		cfg.Patience = min(cfg.Patience, mutantPatience)
 	}
@@ -132,16 +134,13 @@ func (r *runner) judge(ctx context.Context, t trial) error {
 	passed := res.err == nil && len(res.violations) == 0
 	did := check.Measure(res.history)
 	detail := fmt.Sprintf("%d faults, %d records", did.Faults, did.Records)
-	if t.mutant != nil {
-		catch := func() int {
-			return slices.IndexFunc(res.violations, func(v check.Violation) bool { return v.Checker == t.mutant.caughtBy })
-		}
-		for try := 1; try < mutantTries && catch() < 0 && ctx.Err() == nil; try++ {
+	if t.mutated() {
+		for try := 1; try < mutantTries && t.mutant.caught(res.violations) == nil && ctx.Err() == nil; try++ {
 			res = r.run(ctx, t)
 		}
-		detail = fmt.Sprintf("%s did not catch it", t.mutant.caughtBy)
-		if passed = catch() >= 0; passed {
-			detail = fmt.Sprintf("caught by %.150s", res.violations[catch()])
+		caught := t.mutant.caught(res.violations)
+		if passed, detail = caught != nil, fmt.Sprintf("caught by %.100s", caught); !passed {
+			detail = fmt.Sprintf("not caught by %s", t.mutant.caughtBy)
 		}
 	}
 	if ctx.Err() != nil {
@@ -166,8 +165,8 @@ func (r *runner) report(t trial, res result, passed bool, detail string) {
 		verdict = "FAIL"
 		r.failed++
 	}
-	fmt.Fprintf(r.out, "%s %-22s %4.0fs  %s\n", verdict, t, res.took.Seconds(), detail)
-	if t.mutant == nil {
+	fmt.Fprintf(r.out, "%s %-30s %4.0fs  %s\n", verdict, t, res.took.Seconds(), detail)
+	if !t.mutated() {
 		r.records += check.Measure(res.history).Records
 		for _, f := range res.history.Faults {
 			if f.Fired {

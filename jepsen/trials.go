@@ -37,7 +37,7 @@ func (o options) trials() (trials []trial, err error) {
 	switch {
 	case o.short:
 		o.mutants = []string{"all"}
-		trials = []trial{o.trial(stateless, 1), o.trial(stateless, 2)}
+		trials = []trial{o.trial(exact, 1), o.trial(exact, 2), o.trial(stateless, 3), o.trial(stateless, 4)}
 	case len(o.mutants) == 0:
 		for i := range uint64(o.runs) {
 			trials = append(trials, o.trial(o.workload, o.seed+i))
@@ -59,9 +59,14 @@ func (o options) trials() (trials []trial, err error) {
 	return trials, nil
 }
 
+func (t trial) mutated() bool { return t.mutant != nil && !t.intact }
+
+// String is also the name of the trial's folder.
 func (t trial) String() string {
-	if t.mutant != nil {
-		return fmt.Sprintf("without-%s", t.mutant.off)
+	if t.mutated() {
+		return fmt.Sprintf("%s-without-%s", t.workload, t.mutant.off)
+	} else if t.mutant != nil {
+		return fmt.Sprintf("%s-with-%s", t.workload, t.mutant.off)
 	}
 	return fmt.Sprintf("%s-%s-%d", t.workload, t.layout, t.seed)
 }
@@ -69,7 +74,7 @@ func (t trial) String() string {
 // command repeats the trial.
 func (t trial) command() string {
 	if t.mutant != nil {
-		return fmt.Sprintf("go run ./jepsen --mutants %s", t.mutant.off)
+		return fmt.Sprintf("go run ./jepsen --mutants %s --intact=%t", t.mutant.off, t.intact)
 	}
 	command := fmt.Sprintf("go run ./jepsen --workload %s --seed %d --layout %s --episodes %d --records %d --beat %s", t.workload, t.seed, t.layout, t.episodes, t.records, t.beat)
 	if t.input != "" {
