@@ -64,7 +64,7 @@ var mutants = []mutant{
 	{fault.Restore, by{check.WordCounts}, wordcount, schedule.Schedule{Episodes: []schedule.Episode{{Faults: []schedule.Fault{at(schedule.KillWorker, "node-1")}}}}},
 	{fault.Alignment, by{check.ExactState}, exact, once(0, schedule.Fault{Kind: schedule.Delay, Nodes: everyone[2:], Lag: 300 * time.Millisecond}, after(2500, at(schedule.KillWorker, "node-1")))},
 	{fault.HoldOutput, by{check.HeldOnce}, exact, once(1500, crash("state.stored"), after(1500, crash("state.stored")))},
-	{fault.Watermark, by{check.ExactWindows}, exact, once(2000, at(schedule.PauseWorker, "node-2"))},
+	{fault.Watermark, by{check.ExactWindows}, exact, once(0)},
 }
 
 // caught returns the first violation of each checker that must fail, if all did.

@@ -39,10 +39,12 @@ func (id ID) Key() int { return int(id.hash() % Keys) }
 // OutOfOrder is the most by which an event time is behind an earlier one of its source.
 const OutOfOrder = 200 * time.Millisecond
 
-// Time returns the record's event time. Times come in bursts, so that sessions end.
+// Time returns the record's event time. Times come in bursts, so that sessions end,
+// and each source is a burst behind the one before, so that watermarks differ.
 func (id ID) Time() time.Time {
 	const step, burst, lull = 5 * time.Millisecond, 400, 700 * time.Millisecond
 	jitter := time.Duration(id.hash()>>32) % OutOfOrder
 	since := time.Duration(id.Place())*step + time.Duration(id.Place()/burst)*lull - jitter
+	since -= time.Duration(id/perSource) * (burst*step + lull)
 	return time.Unix(1_700_000_000, 0).Add(since).UTC()
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/jepsen/history"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/state/aggregate"
@@ -97,6 +98,8 @@ func sink[Row any](journal Journal[history.Batch[Row]], row func(*topology.Tuple
 					return err
 				}
 			}
+			fault.Point("publish.before")
+			defer fault.Point("publish.after")
 			return journal.add(batch)
 		},
 	}
