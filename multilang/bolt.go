@@ -185,7 +185,7 @@ func (b *bolt) tend(childTimeout time.Duration) {
 		b.mu.Unlock()
 		// A tuple's timeout begins when the child has been through it.
 		for _, t := range waiting {
-			extend(b.out, t)
+			b.out.Extend(t)
 		}
 		if time.Since(checked) >= timeout {
 			b.forget(old)
@@ -202,7 +202,7 @@ func (b *bolt) forget(old tupleID) {
 	b.mu.Lock()
 	tuples := b.ledger.between(0, min(old, b.ledger.read.id))
 	b.mu.Unlock()
-	maps.DeleteFunc(tuples, func(_ tupleID, t *topology.Tuple) bool { return awaits(b.out, t) })
+	maps.DeleteFunc(tuples, func(_ tupleID, t *topology.Tuple) bool { return b.out.Awaits(t) })
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for id, t := range tuples {

@@ -154,13 +154,14 @@ func (c *child) watch(ctx context.Context, limits Command) error {
 			continue
 		}
 		if idle == 0 {
-			cpu = cpuTime(c.group())
+			cpu, _ = cpuTime(c.group())
 		}
 		if idle += turn; idle < limits.Timeout {
 			continue
 		}
-		// The threads of an idle runtime use far less than this share.
-		if busy := cpuTime(c.group())-cpu > idle/50; !busy {
+		// The threads of an idle runtime use far less than this share. So may a
+		// busy child on a crowded machine, but that is runnable.
+		if used, runnable := cpuTime(c.group()); !runnable && used-cpu <= idle/50 {
 			return fmt.Errorf("hung: it was silent and idle for %s", limits.Timeout)
 		}
 		if idle = 0; silent >= limits.BusyTimeout {

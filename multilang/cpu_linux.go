@@ -8,10 +8,10 @@ import (
 	"time"
 )
 
-// cpuTime returns the processor time that a process group has used.
-func cpuTime(group int) (total time.Duration) {
+// cpuTime returns the processor time that a process group has used, and whether it wants more.
+func cpuTime(group int) (total time.Duration, runnable bool) {
 	// These count from the field after the name, which may hold anything. See proc_pid_stat(5).
-	const pgrp, utime, cstime, clockTick = 2, 11, 14, 10 * time.Millisecond
+	const state, pgrp, utime, cstime, clockTick = 0, 2, 11, 14, 10 * time.Millisecond
 	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
 	for _, path := range paths {
 		stat, _ := os.ReadFile(path) // The process may be gone.
@@ -19,10 +19,11 @@ func cpuTime(group int) (total time.Duration) {
 		if len(fields) <= cstime || fields[pgrp] != strconv.Itoa(group) {
 			continue
 		}
+		runnable = runnable || fields[state] == "R"
 		for _, field := range fields[utime : cstime+1] {
 			ticks, _ := strconv.Atoi(field)
 			total += time.Duration(ticks) * clockTick
 		}
 	}
-	return total
+	return total, runnable
 }

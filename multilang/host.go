@@ -59,7 +59,7 @@ func (h *host) supervise(ctx context.Context, r role) error {
 			backoff = minBackoff
 		}
 		if !r.lost(err) {
-			report(h.task, err)
+			h.task.Report(err)
 		}
 		select {
 		case <-time.After(backoff):
@@ -116,7 +116,7 @@ func (h *host) handle(c *child, r role, m *message) error {
 		h.task.Logger().Log(h.task.Context(), logLevel(m.level), m.text)
 	case m.command == "error":
 		c.complaint = lastPart(strings.TrimSpace(m.text))
-		report(h.task, errors.New(c.complaint))
+		h.task.Report(errors.New(c.complaint))
 	case m.command == "metrics":
 		h.metrics.add(m.name, m.params, h.task.Logger())
 	case !c.greeted && m.hasPID:

@@ -159,7 +159,7 @@ func (s *spout) drive() {
 		case <-timer.C:
 		case <-s.ctx.Done():
 		}
-		active := isActive(s.out)
+		active := s.out.Active()
 		s.mu.Lock()
 		if s.ctx.Err() != nil {
 			s.moved.Broadcast()

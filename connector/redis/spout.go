@@ -102,7 +102,7 @@ func (s Source) run(ctx context.Context, out *topology.Source) error {
 		entries, err := r.read(ctx)
 		if err != nil {
 			out.Behind()
-			out.Task().Logger().Error("task failed", "error", fmt.Errorf("read the Redis stream %s: %w", s.Stream, err))
+			out.Task().Report(fmt.Errorf("read the Redis stream %s: %w", s.Stream, err))
 			select {
 			case <-time.After(poll):
 			case <-ctx.Done():
@@ -148,7 +148,7 @@ func (r *reader) noteTrimming(info *goredis.XInfoStream) {
 		return
 	}
 	if r.at.id != "" {
-		r.out.Task().Logger().Error("task failed", "error", fmt.Errorf("%d entries after %s were removed from the Redis stream %s before they were read", removed-r.at.count, r.at.id, r.Stream))
+		r.out.Task().Report(fmt.Errorf("%d entries after %s were removed from the Redis stream %s before they were read", removed-r.at.count, r.at.id, r.Stream))
 	}
 	r.at.count = removed
 }

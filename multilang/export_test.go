@@ -1,0 +1,3 @@
+package multilang
+
+var RunSpout = Command.runSpout
