@@ -31,7 +31,7 @@ func main() {
 // run returns 0 if every target was met, 2 for wrong usage, and otherwise 1.
 func run(ctx context.Context, args []string) int {
 	root := speedCommand()
-	root.AddCommand(failoverCommand(), soakCommand())
+	root.AddCommand(failoverCommand(), soakCommand(), stateCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.CompletionOptions.DisableDefaultCmd = true
 	root.SetArgs(args)

@@ -200,7 +200,7 @@ func (d *dispatcher) timeOf(root batch.Root, stream *flow.Stream, r *batch.Recor
 	if d.redriver != nil {
 		return d.redriver.timeOf(root.Offset, stream, r.Values)
 	}
-	at, err := timeOf(d.timeline.spec, stream, r.Values)
+	at, err := d.out.TimeOf(d.timeline.spec, stream, r.Values)
 	if at != meta.NoTime {
 		d.timeline.source.Observe(at)
 	}

@@ -141,7 +141,7 @@ func (r *redriver) timeOf(offset meta.Offset, stream *flow.Stream, values []byte
 	l := r.file.sent[offset-r.file.first]
 	r.mu.Unlock()
 	if spec := r.w.graph.Component(l.Component).EventTime; spec != nil {
-		return timeOf(spec, stream, values)
+		return r.spout.out.TimeOf(spec, stream, values)
 	}
 	return l.EventTime, nil
 }

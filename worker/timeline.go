@@ -1,10 +1,8 @@
 package worker
 
 import (
-	"slices"
 	"time"
 
-	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/watermark"
@@ -57,16 +55,6 @@ func (t *timeline) watermark() meta.Time {
 		return meta.NoTime
 	}
 	return t.source.Watermark()
-}
-
-// timeOf returns a record's event time, or NoTime if its spout declares none.
-func timeOf(spec *meta.EventTime, stream *flow.Stream, values []byte) (meta.Time, error) {
-	if spec == nil {
-		return meta.NoTime, nil
-	}
-	values = batch.Skip(values, slices.Index(stream.Fields, spec.Field))
-	field, _ := batch.Cut(string(values[:batch.Size(values)]))
-	return flow.EventTime(field, spec)
 }
 
 // passWatermark sends the watermark if it has changed, or returns how long it has

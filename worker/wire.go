@@ -45,7 +45,7 @@ func (w *wiring) outbox(t *task, streams flow.Streams) *flow.Outbox {
 }
 
 // streams connects a task to the subscribers of a component's streams. pipes, if
-// set, holds the pipes that it already has for each edge.
+// set, holds the pipes that it already has, and marks, for each edge.
 func (w *wiring) streams(t *task, c *meta.Component, pipes [][]flow.Pipe) flow.Streams {
 	var streams flow.Streams
 	for _, declared := range c.Streams {
@@ -54,7 +54,7 @@ func (w *wiring) streams(t *task, c *meta.Component, pipes [][]flow.Pipe) flow.S
 			if e.From == c.Name && e.Stream == s.Name {
 				sub := w.subscriber(t, i, e.Grouping)
 				if pipes != nil {
-					sub.Pipes = pipes[i]
+					sub.Pipes, sub.Unmarked = pipes[i], true
 				}
 				s.Subscribers = append(s.Subscribers, sub)
 			}
@@ -76,7 +76,7 @@ func (w *wiring) subscriber(t *task, edge int, kind grouping.Kind) *flow.Subscri
 	if kind == grouping.None && t.Self.ID == w.redriveTask() {
 		kind = grouping.Shuffle
 	}
-	sub := &flow.Subscriber{Origin: origin, Tasks: w.graph.TaskIDs(e.To), Back: e.Back, Grouping: kind}
+	sub := &flow.Subscriber{Origin: origin, Tasks: w.graph.TaskIDs(e.To), Unmarked: e.Back, Grouping: kind}
 	fan := max(len(sub.Tasks), w.graph.Component(e.From).Parallelism)
 	if kind == grouping.None {
 		sub.Tasks, fan = sub.Tasks[t.Self.Index:][:1], 1

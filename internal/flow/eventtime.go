@@ -3,6 +3,7 @@ package flow
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/spate-stream/spate/format/timestamp"
@@ -30,6 +31,16 @@ func EventTime(v batch.Value, spec *meta.EventTime) (meta.Time, error) {
 		return 0, outOfRange(v, spec)
 	}
 	return meta.UnixTime(t.UnixNano()), nil
+}
+
+// TimeOf returns the event time of a record, or NoTime if spec is nil.
+func (o *Outbox) TimeOf(spec *meta.EventTime, stream *Stream, values []byte) (meta.Time, error) {
+	if spec == nil {
+		return meta.NoTime, nil
+	}
+	values = batch.Skip(values, slices.Index(stream.Fields, spec.Field))
+	field, _ := batch.Cut(o.views.copy(values[:batch.Size(values)]))
+	return EventTime(field, spec)
 }
 
 // maxSeconds keeps event times within the years 1678 to 2262.

@@ -258,7 +258,7 @@ func (o *Outbox) Mark(m batch.Mark, value uint64) {
 	o.Flush()
 	for _, s := range o.Streams {
 		for _, sub := range s.Subscribers {
-			if sub.Back {
+			if sub.Unmarked {
 				continue
 			}
 			for _, pipe := range sub.Pipes {

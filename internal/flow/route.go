@@ -30,7 +30,8 @@ type Subscriber struct {
 	// Tasks are the bolt's tasks, whose ids are consecutive, and Pipes lead to them.
 	Tasks []meta.TaskID
 	Pipes []Pipe
-	Back  bool
+	// Unmarked means that no marks go this way.
+	Unmarked bool
 
 	Grouping grouping.Kind
 	Picker   grouping.Picker
