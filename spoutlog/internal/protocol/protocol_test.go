@@ -14,6 +14,8 @@ import (
 	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
 
+var simLog = meta.LogID{Topology: "t", Task: "s/0"}
+
 // keepers names a node by each letter.
 func keepers(names string) []logmeta.Keeper {
 	var ks []logmeta.Keeper

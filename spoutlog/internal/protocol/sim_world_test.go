@@ -16,10 +16,7 @@ import (
 	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
 
-var (
-	simLog     = meta.LogID{Topology: "t", Task: "s/0"}
-	errTimeout = errors.New("timed out")
-)
+var errTimeout = errors.New("timed out")
 
 const timeout = 60 // in the world's ticks; a message mostly takes up to 5
 
