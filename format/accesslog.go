@@ -62,6 +62,9 @@ func newAccessParser(f Format, fields []string) *accessParser {
 	return p
 }
 
+// Split ends a line at a lone CR too, lest all later ones be ignored as extra fields.
+func (*accessParser) Split(text string, final bool) int { return lineLength(text, final) }
+
 func (p *accessParser) Parse(record string, values []topology.Value) error {
 	if record = strings.TrimSpace(record); record == "" {
 		return ErrSkip

@@ -23,6 +23,9 @@ func (Logfmt) NewParser(fields []string) (Parser, error) { return logfmtParser{N
 
 type logfmtParser struct{ *Picker }
 
+// Split ends a line at a lone CR too, lest all later ones be taken for the same record.
+func (logfmtParser) Split(text string, final bool) int { return lineLength(text, final) }
+
 func (p logfmtParser) Parse(record string, values []topology.Value) error {
 	if record = strings.TrimSpace(record); record == "" {
 		return ErrSkip

@@ -97,6 +97,8 @@ var readings = []struct {
 	{format.Logfmt{}, "n *", "n=1 s=\"a \\\"b\\\"\\n\" q=\"2\" url=/?a=b  flag none=\n\nplain words\na=\"open", "[1,{\"flag\":true,\"none\":null,\"q\":\"2\",\"s\":\"a \\\"b\\\"\\n\",\"url\":\"/?a=b\"}]\n3: the record has no key=value\n4: the value of a has no closing quote"},
 
 	{format.Common{}, "", visit, `["10.0.0.1",null,"ann","2015-05-17T10:05:03Z","GET","/a b","HTTP/1.1",200,12]`},
+	{format.Common{}, "bytes", visit + "\r" + visit + "3\r", "[12]\n[123]"},
+	{format.Logfmt{}, "a", "a=1\ra=2\r", "[1]\n[2]"},
 	{format.Common{}, "method path bytes", `::1 - - [17/May/2015:12:05:03 +0000] "\x16\x03" 400 -`, `[null,"\\x16\\x03",0]`},
 	{format.Combined{}, "agent referrer", visit + ` "-" "a \"b\"" "extra"` + "\n" + visit + ` "-" "cut` + "\n" + visit + "\nnoise", "[\"a \\\"b\\\"\",null]\n2: the agent is not between quotes\n3: the line has no referrer\n4: the line does not start"},
 }
