@@ -44,12 +44,17 @@ func Sink(out Output) topology.Bolt {
 	if out.Format == nil {
 		out.Format = format.JSONL{}
 	}
+	var mistakes []string
+	if err := out.Validate(); err != nil {
+		mistakes = []string{err.Error()}
+	}
 	p := &pipe{written: map[int]int64{}}
 	return sink{out: out, Bolt: state.Sink{
 		Open: func(task *topology.Task) (state.Publisher, error) { return out.open(localDisk{}, task, p) },
 		// Only a table's rows can turn out not to fit.
 		Rejects:  out.table() != nil,
 		Settings: map[string]string{"format": out.layout()},
+		Mistakes: mistakes,
 	}.Bolt()}
 }
 

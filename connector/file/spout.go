@@ -27,7 +27,7 @@ func Lines(path string) topology.Spout { return Spout(Input{Path: path}) }
 // take turns at each file's records.
 func Spout(in Input) topology.Spout {
 	in, err := in.resolve()
-	return spout{in: in, mistake: err, Logged: func(ctx context.Context, out *topology.Source) error {
+	return spout{in: in, Logged: func(ctx context.Context, out *topology.Source) error {
 		if err != nil {
 			return err
 		}
@@ -37,8 +37,7 @@ func Spout(in Input) topology.Spout {
 
 type spout struct {
 	topology.Logged
-	in      Input
-	mistake error
+	in Input
 }
 
 func (s spout) Declare(spec *topology.SpoutSpec) {

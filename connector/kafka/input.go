@@ -117,7 +117,7 @@ func (in Input) Emits() []string {
 func Spout(in Input) topology.Spout {
 	in, err := in.resolve()
 	var reached atomic.Bool
-	return spout{in: in, mistake: err, Seekable: func(ctx context.Context, out *topology.Source) error {
+	return spout{in: in, Seekable: func(ctx context.Context, out *topology.Source) error {
 		if err != nil {
 			return err
 		}
@@ -130,8 +130,7 @@ func Spout(in Input) topology.Spout {
 
 type spout struct {
 	topology.Seekable
-	in      Input
-	mistake error
+	in Input
 }
 
 func (s spout) Declare(spec *topology.SpoutSpec) {
