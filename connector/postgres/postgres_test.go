@@ -53,10 +53,10 @@ func testTopology(t *testing.T, db database) {
 func TestMistakesAreReportedTogether(t *testing.T) {
 	topo := topology.New("test")
 	in := topo.Spout("in", topology.HTTP{}).Emits("name", "count")
-	topo.Bolt("a", Sink(Table{Columns: []string{"nmae"}, Key: []string{"count"}})).Shuffle(in)
+	topo.Bolt("a", Sink(Table{Columns: []string{"nam"}, Key: []string{"count"}})).Shuffle(in)
 	topo.Bolt("b", Sink(Table{Name: "b"})).Shuffle(topo.Spout("all", topology.HTTP{}).Emits(topology.Rest))
 	_, err := topo.Build()
-	for _, want := range []string{"no URL", "no name", `no field "nmae"`, `"count" is in the key`, "columns must be listed"} {
+	for _, want := range []string{"no URL", "no name", `no field "nam"`, `"count" is in the key`, "columns must be listed"} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%q is not in: %v", want, err)
 		}

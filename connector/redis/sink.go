@@ -162,21 +162,22 @@ func KeySink(k Keys) topology.Bolt {
 var escapeColons = strings.NewReplacer(`\`, `\\`, `:`, `\:`)
 
 func (k Keys) appendRow(buf []byte, record []format.Member) ([]byte, error) {
-	key := k.Prefix
+	var key strings.Builder
+	key.WriteString(k.Prefix)
 	for n, field := range k.Key {
 		i := slices.IndexFunc(record, func(m format.Member) bool { return m.Name == field })
 		switch {
 		case i < 0 || record[i].Value.IsNull():
 			return buf, fmt.Errorf("the key's field %q is null", field)
 		case n == len(k.Key)-1:
-			key += text(record[i].Value)
+			key.WriteString(text(record[i].Value))
 		case record[i].Value.Kind() == topology.KindTime: // Its colons are always the same two.
-			key += text(record[i].Value) + ":"
+			key.WriteString(text(record[i].Value) + ":")
 		default: // Otherwise a:b and c would have the key of a and b:c.
-			key += escapeColons.Replace(text(record[i].Value)) + ":"
+			key.WriteString(escapeColons.Replace(text(record[i].Value)) + ":")
 		}
 	}
-	buf, _, err := appendRow(buf, key, record, func(name string) bool {
+	buf, _, err := appendRow(buf, key.String(), record, func(name string) bool {
 		if k.Value != "" {
 			return name != k.Value
 		}

@@ -60,7 +60,7 @@ func newPoster(e Endpoint) (*poster, error) {
 		return nil, errors.New("the webhook's URL is not an http or https address")
 	}
 	p := &poster{url: address, header: http.Header{"Content-Type": {"application/json"}, "User-Agent": {"spate"}}, concurrency: max(e.Concurrency, 1)}
-	secrets := address
+	secrets := []string{address}
 	for name, secret := range e.Headers {
 		value, err := secret()
 		if err != nil {
@@ -70,9 +70,9 @@ func newPoster(e Endpoint) (*poster, error) {
 			return nil, fmt.Errorf("the header %s has a line break or another control character", name)
 		}
 		p.header.Set(name, value)
-		secrets += " " + value
+		secrets = append(secrets, value)
 	}
-	p.hide = hider(secrets)
+	p.hide = hider(strings.Join(secrets, " "))
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, MaxIdleConnsPerHost: p.concurrency, IdleConnTimeout: time.Minute}
 	p.client = &http.Client{
 		Transport: transport, Timeout: cmp.Or(e.Timeout, DefaultTimeout),

@@ -118,7 +118,7 @@ func TestEachAnswerHasItsOutcome(t *testing.T) {
 
 func TestAKeyStaysWithItsTupleThroughARewind(t *testing.T) {
 	var recovered atomic.Bool
-	rc := &receiver{answer: func(w http.ResponseWriter, _ *http.Request, body string, _ int) {
+	rc := &receiver{answer: func(_ http.ResponseWriter, _ *http.Request, body string, _ int) {
 		if body == `{"n":50}` && !recovered.Load() {
 			panic(http.ErrAbortHandler)
 		}

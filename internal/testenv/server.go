@@ -119,7 +119,8 @@ func StartRedis(t testing.TB) *Server {
 		_ = conn.SetDeadline(time.Now().Add(patience))
 		fmt.Fprintf(conn, "AUTH %s\r\nPING\r\n", Password)
 		lines := bufio.NewScanner(conn)
-		return lines.Scan() && lines.Scan() && lines.Text() == "+PONG"
+		lines.Scan() // The answer to AUTH.
+		return lines.Scan() && lines.Text() == "+PONG"
 	}
 	s.Start()
 	return s
