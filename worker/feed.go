@@ -143,7 +143,7 @@ func (f *feed) start(s *spoutTask, at meta.Offset, cursors spoutlog.Cursors) {
 	if f.started {
 		return
 	}
-	f.started, f.owed.from = true, at
+	f.started = true
 	f.intake.Start(at, cursors)
 	f.goroutines.Go(func() { f.intake.Deliver(f.report, f.wake.raise) })
 	if s.from.Finished {
@@ -182,6 +182,9 @@ func (f *feed) pump(s *spoutTask, store func(*flow.Group) error) error {
 func (f *feed) owe(chunks []acker.Chunk) {
 	f.owed.Lock()
 	defer f.owed.Unlock()
+	if len(f.owed.ids) == 0 {
+		f.owed.from = f.intake.State().Accepted
+	}
 	for i := range chunks {
 		f.owed.ids, chunks[i].IDs = append(f.owed.ids, chunks[i].IDs...), nil
 	}

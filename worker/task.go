@@ -52,7 +52,7 @@ type task struct {
 
 func newTask(ctx context.Context, w *Worker, self meta.Task) *task {
 	t := &task{host: w, status: &w.statuses[self.ID], Task: flow.Task{
-		TopologyID: w.cfg.Topology, Self: self, Graph: w.graph, Ctx: ctx, Clock: w.cfg.Clock.Now, Dir: w.cfg.Dir,
+		TopologyID: w.cfg.Topology, Self: self, Graph: w.graph, Ctx: ctx, Clock: w.cfg.Clock.Now, Dir: w.cfg.Dir, Node: w.cfg.Node,
 		Log: w.cfg.Logger.With("component", self.Component.Name, "task", self.Index),
 	}}
 	t.OnError = t.report

@@ -49,7 +49,7 @@ func (w *wiring) outbox(t *task, streams flow.Streams) *flow.Outbox {
 func (w *wiring) streams(t *task, c *meta.Component, pipes [][]flow.Pipe) flow.Streams {
 	var streams flow.Streams
 	for _, declared := range c.Streams {
-		s := &flow.Stream{Name: declared.Name, Fields: declared.Fields}
+		s := &flow.Stream{Name: declared.Name, Fields: declared.Fields, Tap: &w.outlets[streamName{c.Name, declared.Name}].tap}
 		for i, e := range w.graph.Edges {
 			if e.From == c.Name && e.Stream == s.Name {
 				sub := w.subscriber(t, i, e.Grouping)
@@ -57,12 +57,6 @@ func (w *wiring) streams(t *task, c *meta.Component, pipes [][]flow.Pipe) flow.S
 					sub.Pipes, sub.Unmarked = pipes[i], true
 				}
 				s.Subscribers = append(s.Subscribers, sub)
-			}
-		}
-		if w.cfg.Tap != nil {
-			origin := &flow.Origin{Component: c.Name, Stream: s.Name, Fields: s.Fields}
-			s.Tap = func(values []byte, at meta.Time) {
-				w.cfg.Tap((*topology.Tuple)(flow.NewTuple(origin, t.Self.ID, string(values)).At(at)))
 			}
 		}
 		streams = append(streams, s)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/spoutlog"
 	"github.com/spate-stream/spate/topology"
 	"github.com/spate-stream/spate/transport"
@@ -56,6 +57,8 @@ type Config struct {
 	Plan     meta.Plan
 
 	Masters Masters
+	// Node is how tasks call the worker's node. It is zero in a local run.
+	Node rpc.Target
 	// Endpoint may be nil if the topology has one slot.
 	Endpoint *transport.Endpoint
 	Logger   *slog.Logger
@@ -94,6 +97,8 @@ type Worker struct {
 	statuses []status
 	feeds    map[meta.TaskID]*feed
 	court    court
+	outlets  map[streamName]*outlet
+	tails    atomic.Int32
 	// seq numbers the commits.
 	seq atomic.Uint64
 	// peers are the incarnations to which the last run was linked.
@@ -112,6 +117,7 @@ func New(ctx context.Context, cfg Config) *Worker {
 	w.statuses = make([]status, w.redriveTask()+1)
 	w.ctx, w.stop = context.WithCancelCause(ctx)
 	w.finish = sync.OnceFunc(func() { close(w.finished) })
+	w.openOutlets()
 	w.begin(cfg.Progress, cfg.Plan)
 	return w
 }

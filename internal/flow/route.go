@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spate-stream/spate/grouping"
@@ -70,9 +71,14 @@ type Stream struct {
 	Name        string
 	Fields      []string
 	Subscribers []*Subscriber
-	// Tap, if set, sees each tuple's encoded values, and must not keep them.
-	Tap func(values []byte, at meta.Time)
+	// Tap, if set, holds nil while nobody watches the stream.
+	Tap *atomic.Pointer[Tap]
+	// Emitted counts the tuples since it was last cleared.
+	Emitted uint64
 }
+
+// A Tap sees a tuple's encoded values, and must not keep them.
+type Tap func(sender meta.TaskID, values []byte, at meta.Time)
 
 func (s *Stream) direct() bool {
 	return len(s.Subscribers) > 0 && s.Subscribers[0].Grouping == grouping.Direct
@@ -109,8 +115,9 @@ func (streams Streams) Find(name string, direct meta.TaskID, values, bytes int) 
 // the current anchors. It blocks while a full batch waits for credit.
 func (o *Outbox) Emit(s *Stream, direct meta.TaskID, values []byte) {
 	o.Emitted++
-	if s.Tap != nil {
-		s.Tap(values, o.anchors.Time)
+	s.Emitted++
+	if s.Tap != nil && s.Tap.Load() != nil {
+		o.tap(s, values)
 	}
 	for _, sub := range s.Subscribers {
 		if !sub.single {
@@ -122,6 +129,12 @@ func (o *Outbox) Emit(s *Stream, direct meta.TaskID, values []byte) {
 			hash = sub.Key.Hash(values)
 		}
 		o.put(&sub.channels[sub.Picker.Pick(hash)], values)
+	}
+}
+
+func (o *Outbox) tap(s *Stream, values []byte) {
+	if tap := s.Tap.Load(); tap != nil {
+		(*tap)(o.task, values, o.anchors.Time)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/rpc"
 )
 
 // A Task is what user code may know of its surroundings.
@@ -19,6 +20,8 @@ type Task struct {
 	Clock func() time.Time
 	// OnError records a failure in the task's code.
 	OnError func(error)
+	// Node is zero in a local run.
+	Node rpc.Target
 	// Dir is where relative paths start.
 	Dir string
 }

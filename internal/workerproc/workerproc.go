@@ -106,7 +106,7 @@ func (n *node) join(ctx context.Context, program *topology.Program) (cfg worker.
 	}
 	return worker.Config{
 		Topology: n.setup.Topology, Program: program, Slots: start.Slots, Slot: n.setup.Slot, Incarnation: start.Incarnation,
-		Progress: start.Progress, Plan: start.Plan, Masters: n, Endpoint: cfg.Endpoint,
+		Progress: start.Progress, Plan: start.Plan, Masters: n, Node: n.target, Endpoint: cfg.Endpoint,
 		Logger: n.logger, Clock: worker.SystemClock{}, Dir: n.setup.SubmitDir, ScratchDir: n.setup.ScratchDir,
 	}, nil
 }
