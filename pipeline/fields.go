@@ -182,8 +182,8 @@ func (s *Step) ask() {
 			in.takes.add(without(wanted.names, s.bolt.Fields)...)
 			in.takes.all = wanted.all
 		}
-		in.stream.wanted.add(filter(in.takes.names, in.shape.has)...)
-		in.stream.wanted.all = in.stream.wanted.all || in.takes.all
+		in.wanted.add(filter(in.takes.names, in.shape.has)...)
+		in.wanted.all = in.wanted.all || in.takes.all
 	}
 }
 

@@ -1,12 +1,15 @@
 package program_test
 
 import (
+	"bytes"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/spate-stream/spate/internal/bundle"
 	"github.com/spate-stream/spate/internal/program"
 	"github.com/spate-stream/spate/internal/workerapi"
 )
@@ -72,5 +75,27 @@ func TestWhatIsNoTopologyIsRefused(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, want %q", target, err, want)
 		}
+	}
+}
+
+func TestAProgramIsUploadedWithTheFilesThatItIncludes(t *testing.T) {
+	t.Parallel()
+	var said strings.Builder
+	p, err := program.Open(t.Context(), "testdata/bringer", func(format string, args ...any) { fmt.Fprintf(&said, format+"\n", args...) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer p.Close()
+	_, errDescribe := p.Describe(t.Context(), nil)
+	path, errFor := p.For(t.Context(), program.Native)
+	packed, errRead := os.ReadFile(path)
+	dir := filepath.Join(t.TempDir(), "code")
+	errUnpack := bundle.Unpack(bytes.NewReader(packed), dir)
+	_, errStat := os.Stat(filepath.Join(dir, "testdata/idle/main.go"))
+	if err := errors.Join(errDescribe, errFor, errRead, errUnpack, errStat); err != nil {
+		t.Fatal(err)
+	}
+	if bundle.Program(dir) == "" || !strings.Contains(said.String(), "uploading testdata/idle/main.go") {
+		t.Errorf("the bundle's program is %q, and it said:\n%s", bundle.Program(dir), &said)
 	}
 }

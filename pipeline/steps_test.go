@@ -1,0 +1,98 @@
+package pipeline_test
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/pipeline"
+	"github.com/spate-stream/spate/spatetest"
+	"github.com/spate-stream/spate/topology"
+)
+
+func load(t *testing.T, r *pipeline.Registry, source string) *topology.Topology {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "p.yaml")
+	if err := os.WriteFile(path, []byte(source), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	p, err := r.Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return p.Topology
+}
+
+func expectTuples(t *testing.T, tuples []*topology.Tuple, want string) {
+	t.Helper()
+	if got, err := json.Marshal(tuples); string(got) != want {
+		t.Errorf("got %s (%v), want %s", got, err, want)
+	}
+}
+
+func TestLateTuplesHaveAStream(t *testing.T) {
+	kit := spatetest.Start(t, load(t, pipeline.NewRegistry(), `
+spouts:
+  in: {http: {}, fields: [at, note], event_time: {field: at, unit: s}}
+bolts:
+  minutes: {from: in, aggregate: {window: {tumbling: 1m}, compute: {n: count()}}}
+  stragglers: {from: minutes.late, map: {note: tuple.note}}
+`))
+	for range 3 { // It takes several records to move event time far.
+		kit.Feed("in", topology.Int(600), topology.String("on time"))
+	}
+	kit.Drain()
+	kit.Feed("in", topology.Int(1), topology.String("slow"))
+	kit.End()
+	expectTuples(t, kit.Emitted("stragglers"), `[{"tuple":{"at":1,"note":"slow"},"note":"slow"}]`)
+}
+
+func TestARankingFollowsRunningTotals(t *testing.T) {
+	kit := spatetest.Start(t, load(t, pipeline.NewRegistry(), `
+spouts: {in: {http: {}}}
+bolts:
+  totals: {from: in, aggregate: {by: k, compute: {n: sum(n)}}}
+  lowest: {from: totals, top: {n: 1, by: n, lowest: true}}
+`))
+	kit.Feed("in", topology.String("a"), topology.Int(1))
+	kit.Feed("in", topology.String("b"), topology.Int(5))
+	kit.Advance(3 * time.Second)
+	kit.Feed("in", topology.String("a"), topology.Int(9))
+	kit.End()
+	ranks := kit.Emitted("lowest")
+	expectTuples(t, []*topology.Tuple{ranks[0], ranks[len(ranks)-1]}, `[{"rank":1,"k":"a","n":1},{"rank":1,"k":"b","n":5}]`)
+}
+
+func TestSpoutsAndFormatsOfYourOwn(t *testing.T) {
+	type repeat struct {
+		Text  string `yaml:"text,required" doc:"What to say."`
+		Times int    `yaml:"times" doc:"How often."`
+	}
+	r := pipeline.NewRegistry()
+	pipeline.AddSpout(r, "repeat", "Repeats a line.", func(_ *pipeline.Step, c *repeat) pipeline.Spout {
+		return pipeline.Spout{Output: pipeline.Output{Fields: []string{"line"}}, New: func([]string) topology.Spout {
+			return topology.Logged(func(_ context.Context, out *topology.Source) (err error) {
+				for i := 0; i < c.Times && err == nil; i++ {
+					err = out.Emit(topology.String(c.Text))
+				}
+				return err
+			})
+		}}
+	})
+	pipeline.AddFormat(r, "point", "Two numbers.", func(*pipeline.Step, *struct{}) format.Format {
+		return format.CSV{Delimiter: '@', Columns: []string{"x", "y"}}
+	})
+	kit := spatetest.Run(t, load(t, r, `
+spouts: {in: {repeat: {text: 1@2, times: 2}}}
+bolts: {points: {from: in, parse: point}}
+`))
+	expectTuples(t, kit.Emitted("points"), `[{"x":1,"y":2},{"x":1,"y":2}]`)
+	if schema := string(r.Schema()); !strings.Contains(schema, "How often.") || !strings.Contains(schema, `"point"`) {
+		t.Error("the schema lacks them")
+	}
+}
