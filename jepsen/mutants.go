@@ -67,8 +67,20 @@ var mutants = []mutant{
 	{fault.Watermark, by{check.ExactWindows}, exact, once(0)},
 }
 
+func (m mutant) effort() check.Effort {
+	planned := len(m.schedule.Lasting)
+	for _, e := range m.schedule.Episodes {
+		planned += len(e.Faults)
+	}
+	return check.Effort{Faults: min(planned, 1)}
+}
+
 // caught returns the first violation of each checker that must fail, if all did.
+// A run that stalled before its faults shows nothing.
 func (m mutant) caught(violations []check.Violation) (firsts []check.Violation) {
+	if slices.ContainsFunc(violations, func(v check.Violation) bool { return v.Checker == check.Exercised }) {
+		return nil
+	}
 	for _, checker := range m.caughtBy {
 		i := slices.IndexFunc(violations, func(v check.Violation) bool { return v.Checker == checker })
 		if i < 0 {

@@ -37,7 +37,7 @@ func (o options) trials() (trials []trial, err error) {
 	switch {
 	case o.short:
 		o.mutants = []string{"all"}
-		trials = []trial{o.trial(exact, 1), o.trial(exact, 2), o.trial(stateless, 3), o.trial(stateless, 4)}
+		trials = []trial{o.trial(wordcount, 1), o.trial(exact, 1), o.trial(exact, 2), o.trial(stateless, 3), o.trial(stateless, 4)}
 	case len(o.mutants) == 0:
 		for i := range uint64(o.runs) {
 			trials = append(trials, o.trial(o.workload, o.seed+i))
@@ -111,7 +111,7 @@ func (t trial) load() workload.Workload {
 func (t trial) effort() check.Effort {
 	switch {
 	case t.mutant != nil:
-		return check.Effort{}
+		return t.mutant.effort()
 	case t.workload == wordcount:
 		return check.Effort{Faults: min(t.episodes, 2), Kinds: min(t.episodes, 2)}
 	}
