@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	binDir = must(os.MkdirTemp("", "spate-e2e-"))
 	defer os.RemoveAll(binDir)
 	// The tests mostly wait, so more can run at once than there are cores.
-	must(0, flag.Set("test.parallel", "5")) // The command line is parsed later, and wins.
+	must(0, flag.Set("test.parallel", "4")) // The command line is parsed later, and wins.
 	m.Run()
 }
 

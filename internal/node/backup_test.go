@@ -60,14 +60,18 @@ func TestABackupRestoresOntoThreeEmptyNodes(t *testing.T) {
 	plain[bytes.Index(plain, []byte("mine"))] ^= 1
 	must(zip.Write(plain))(t)
 	check(t, zip.Close())
-	for what, bad := range map[string][]byte{
-		"cut in a blob":    archive[:len(archive)/8],
-		"its checksum cut": archive[:len(archive)-1],
-		"a changed cursor": slices.Concat(head, []byte("\n"), rezipped.Bytes()),
+	for _, bad := range []struct {
+		file  []byte
+		cause string
+	}{
+		{archive[:len(archive)/8], "unexpected EOF"},
+		{archive[:len(archive)-1], "unexpected EOF"},
+		// Only its start is sent: the node hangs up on a long body that it has refused.
+		{slices.Concat(head, []byte("\n"), rezipped.Bytes()[:128<<10]), "a record fails its checksum"},
 	} {
-		status, reply := c.curl("b", c.Context().Token, "POST", "/v1/restore", bytes.NewReader(bad))
-		if status != http.StatusBadRequest || !strings.Contains(reply, "damaged or incomplete") {
-			t.Errorf("with %s, the node answered %d %s", what, status, reply)
+		status, reply := c.curl("b", c.Context().Token, "POST", "/v1/restore", bytes.NewReader(bad.file))
+		if status != http.StatusBadRequest || !strings.Contains(reply, "damaged or incomplete") || !strings.Contains(reply, bad.cause) {
+			t.Errorf("the node answered %d %s, want %q", status, reply, bad.cause)
 		}
 	}
 	_, err := c.Restore(c.ctx(), bytes.NewReader(archive[:100]))

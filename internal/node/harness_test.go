@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 		}
 	default:
 		// The tests mostly wait, so more can run at once than there are cores.
-		_ = flag.Set("test.parallel", "6") // The command line is parsed later, and wins.
+		_ = flag.Set("test.parallel", "4") // The command line is parsed later, and wins.
 		os.Exit(m.Run())
 	}
 }
