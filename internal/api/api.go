@@ -93,6 +93,8 @@ func New(cfg Config) http.Handler {
 	route("POST /v1/topologies/{name}/kill", admin, change(s.kill))
 	route("POST /v1/topologies/{name}/dead-letters/redrive", admin, change(s.redrive))
 	s.clusterRoutes(route)
+	s.observeRoutes(route)
+	s.uiRoutes(mux, route)
 	route("/", "", func(_ http.ResponseWriter, r *http.Request) error {
 		return rpc.Errorf(rpc.NotFound, "the API has no %.10s %.200q", r.Method, r.URL.Path)
 	})
@@ -156,6 +158,9 @@ func (s *server) authorize(r *http.Request, need client.Scope) error {
 	}
 	return err
 }
+
+// A router adds a call to the API, for tokens of a scope.
+type router = func(pattern string, scope client.Scope, serve handler)
 
 // A handler returns an error only if it has written nothing.
 type handler func(http.ResponseWriter, *http.Request) error
