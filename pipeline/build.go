@@ -111,6 +111,8 @@ func (s *Step) defaultGrouping(senders int) *namedGrouping {
 		return &namedGrouping{Kind: "global"}
 	case s.bolt.Chains && len(s.inputs) == 1 && cmp.Or(s.boltSettings.Parallelism, senders) == senders:
 		return &namedGrouping{Kind: "none"}
+	case len(s.orderedBy) > 0:
+		return &namedGrouping{Fields: s.orderedBy}
 	}
 	return &namedGrouping{Kind: "shuffle"}
 }

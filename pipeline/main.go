@@ -47,7 +47,7 @@ func (r *Registry) Run(path string) error {
 		return err
 	}
 	if s := p.loader.stdin; s != nil {
-		fmt.Fprintf(os.Stderr, "%s reads standard input; end it with Ctrl-D\n", s.name)
+		fmt.Fprintf(os.Stderr, "with no cluster, %s reads JSON Lines from standard input until it ends\n", s.name)
 	}
 	os.Unsetenv(workerapi.EnvMode)
 	spate.Main(p.Topology)

@@ -169,9 +169,23 @@ func (p *planner) find(s *Step, from *string) *stream {
 	return nil
 }
 
+// planOrder keeps an aggregate's results for one key in order, so that the last is
+// still the total after a step that has several tasks.
+func (s *Step) planOrder() {
+	if len(s.inputs) != 1 || s.boltSettings.Parallelism < 2 {
+		return
+	}
+	in := s.inputs[0]
+	if s.bolt.Chains || in.reads.all || len(without(in.shape.identity, in.reads.names)) == 0 {
+		s.orderedBy = in.shape.identity
+		in.reads.add(s.orderedBy...)
+	}
+}
+
 func (s *Step) planGrouping() {
 	g, setting := s.boltSettings.Grouping, &s.boltSettings.Grouping
 	if g == nil {
+		s.planOrder()
 		return
 	}
 	s.ReadEach(g.Fields)

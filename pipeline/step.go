@@ -28,6 +28,8 @@ type Step struct {
 	hasLate bool
 	// identity is as in its shape.
 	identity []string
+	// orderedBy is the fields to group by where it would else be shuffled.
+	orderedBy []string
 
 	// streams starts with those that have the step's Output.
 	streams []*stream

@@ -3,8 +3,10 @@ package pipeline_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -32,6 +34,33 @@ func expectTuples(t *testing.T, tuples []*topology.Tuple, want string) {
 	t.Helper()
 	if got, err := json.Marshal(tuples); string(got) != want {
 		t.Errorf("got %s (%v), want %s", got, err, want)
+	}
+}
+
+func TestTheGroupingFollowsFromTheStep(t *testing.T) {
+	program, err := load(t, pipeline.NewRegistry(), `
+spouts: {in: {http: {}, parallelism: 2}}
+bolts:
+  chained: {from: in, filter: n > 0}
+  wider: {from: chained, parallelism: 3, map: {m: n * 2}}
+  named: {from: chained, grouping: {partial_key: k}, select: n}
+  totals: {from: wider, aggregate: {by: k, compute: {m: sum(m)}}}
+  ordered: {from: totals, parallelism: 2, filter: m > 9}
+  overall: {from: ordered, aggregate: {compute: {most: max(m)}}}
+`).Build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, e := range program.Graph.Edges {
+		got = append(got, fmt.Sprint(e.To, " ", e.Grouping, e.Fields, program.Graph.Component(e.From).Streams[0].Fields))
+	}
+	want := []string{
+		"chained none[] [k n]", "wider shuffle[] [k n]", "named partial-key[k] [k n]",
+		"totals fields[k] [k m]", "ordered fields[k] [k m]", "overall global[] [m]",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
