@@ -55,10 +55,24 @@ type Node struct {
 // A TopologyStatus describes a topology and its processes.
 type TopologyStatus struct {
 	Topology
+	// Health is as Why last found it, about a second ago at most.
+	Health  Health   `json:"health"`
+	Graph   Graph    `json:"graph"`
 	Workers []Worker `json:"workers"`
 	Ledger  Ledger   `json:"ledger"`
 	Tasks   []Task   `json:"tasks"`
 	Logs    []Log    `json:"logs"`
+	// Checkpoint is left out until there has been one.
+	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
+}
+
+// A Checkpoint describes a topology's latest commit.
+type Checkpoint struct {
+	Time time.Time `json:"time"`
+	// Bytes is the size of the managed state.
+	Bytes int64 `json:"bytes"`
+	// Seconds is how long it took. It is 0 where checkpoints need no barrier.
+	Seconds float64 `json:"seconds"`
 }
 
 // A Worker is one of a topology's slots, and the process in it.
@@ -76,6 +90,10 @@ type Worker struct {
 	Restarts int `json:"restarts"`
 	// LastExit says how the last of them ended, or why none could start.
 	LastExit string `json:"last_exit,omitempty"`
+	// Rewinds counts the times that the process went back to a checkpoint, and
+	// Rewound says why it last did.
+	Rewinds uint64     `json:"rewinds,omitempty"`
+	Rewound *TaskError `json:"rewound,omitempty"`
 }
 
 // A Ledger accounts for source records: Accepted is the sum of the next three.
@@ -100,7 +118,32 @@ type Task struct {
 	Finished bool       `json:"finished"`
 	Error    *TaskError `json:"error,omitempty"`
 	Spout    *Spout     `json:"spout,omitempty"`
+
+	// Streams counts the emits on each stream.
+	Streams map[string]uint64 `json:"streams,omitempty"`
+	// BusySeconds counts the time that a bolt has spent on its input, and WaitedSeconds
+	// the time that a task has been held back in sending. The first includes the second.
+	BusySeconds   float64 `json:"busy_seconds"`
+	WaitedSeconds float64 `json:"waited_seconds"`
+	// BlockedOn is the task that this one is waiting to send to now.
+	BlockedOn string `json:"blocked_on,omitempty"`
+	// Queued counts the batches in a bolt's inbox.
+	Queued int `json:"queued,omitempty"`
+	// Unsettled counts the tuples that a manual bolt has neither acked nor failed.
+	Unsettled int `json:"unsettled,omitempty"`
+	// HotKey is a key, as JSON, that makes up HotShare of the task's recent input.
+	HotKey   string  `json:"hot_key,omitempty"`
+	HotShare float64 `json:"hot_share,omitempty"`
+	// Watermark is the latest that the task passed on, and Idle means that it holds none back.
+	Watermark time.Time `json:"watermark,omitzero"`
+	Idle      bool      `json:"idle,omitempty"`
+	// StateBytes is the size of the task's managed state in the last checkpoint.
+	StateBytes int64    `json:"state_bytes,omitempty"`
+	Metrics    []Metric `json:"metrics,omitempty"`
 }
+
+// A Metric is a counter or a gauge of a task's own.
+type Metric = meta.Metric
 
 // A TaskError is the latest error or panic in a task's code.
 type TaskError = meta.TaskError
@@ -111,7 +154,9 @@ type Spout struct {
 	// Committed is the checkpointed offset: every record below it is settled.
 	Committed uint64 `json:"committed"`
 	Replayed  uint64 `json:"replayed"`
-	Paused    bool   `json:"paused"`
+	// Open counts the records that are being processed.
+	Open   int  `json:"open"`
+	Paused bool `json:"paused"`
 	// Stalled says why the task cannot accept records, if it cannot.
 	Stalled string `json:"stalled,omitempty"`
 }

@@ -256,7 +256,7 @@ func (s Sighting) Ledger() client.Ledger {
 // Status returns the topology as the API shows it.
 func (s Sighting) Status(keepers logmeta.Cluster) client.TopologyStatus {
 	status := client.TopologyStatus{
-		Topology: s.Summary(), Ledger: s.Ledger(),
+		Topology: s.Summary(), Graph: s.Graph, Ledger: s.Ledger(), Checkpoint: s.LastCheckpoint(),
 		Workers: []client.Worker{}, Tasks: []client.Task{}, Logs: []client.Log{},
 	}
 	for i, slot := range s.Slots {
@@ -265,6 +265,7 @@ func (s Sighting) Status(keepers logmeta.Cluster) client.TopologyStatus {
 			Slot: i, Node: string(slot.Node), PID: w.PID, Incarnation: uint64(w.Incarnation),
 			Ready:    s.ready(i),
 			Restarts: w.Restarts, LastExit: w.LastExit,
+			Rewinds: w.Report.Rewinds, Rewound: w.Report.Rewound,
 		})
 	}
 	for _, task := range s.Graph.Tasks() {
@@ -273,12 +274,16 @@ func (s Sighting) Status(keepers logmeta.Cluster) client.TopologyStatus {
 		described := client.Task{
 			Name: string(name), Slot: int(s.Placement[task.ID-1]), Finished: p.Finished,
 			Executed: r.Executed, Emitted: r.Emitted, Failed: r.Failed, Error: r.Error,
+			Streams: r.Streams, BusySeconds: (r.Busy + r.Calling).Seconds(), WaitedSeconds: (r.Waited + r.Blocked).Seconds(),
+			BlockedOn: string(r.BlockedOn), Queued: r.Queued, Unsettled: r.Unsettled, HotKey: r.HotKey, HotShare: r.HotShare,
+			Watermark: r.Watermark.Std(), Idle: r.Idle, StateBytes: stateBytes(p), Metrics: r.Metrics,
 		}
 		if task.Component.Spout != "" {
 			described.Spout = &client.Spout{Accepted: s.accepted(name), Committed: uint64(p.Offset)}
 		}
 		if described.Spout != nil && r.Spout != nil {
 			described.Spout.Replayed, described.Spout.Paused, described.Spout.Stalled = r.Spout.Replayed, r.Spout.Paused, r.Spout.Stalled
+			described.Spout.Open = r.Spout.Open
 		}
 		status.Tasks = append(status.Tasks, described)
 	}
@@ -286,6 +291,25 @@ func (s Sighting) Status(keepers logmeta.Cluster) client.TopologyStatus {
 		status.Logs = append(status.Logs, describeLog(task, log, keepers))
 	}
 	return status
+}
+
+// LastCheckpoint describes the latest commit.
+func (s Sighting) LastCheckpoint() client.Checkpoint {
+	last := client.Checkpoint{Time: s.Committed}
+	for _, p := range s.Progress {
+		last.Bytes += stateBytes(p)
+	}
+	if len(s.workers) > 0 && s.workers[0].Report.Checkpoints != nil {
+		last.Seconds = s.workers[0].Report.Checkpoints.Took.Seconds()
+	}
+	return last
+}
+
+func stateBytes(p meta.Progress) (size int64) {
+	for _, file := range p.Files {
+		size += file.Size
+	}
+	return size
 }
 
 func describeLog(task meta.TaskName, log logmeta.State, keepers logmeta.Cluster) client.Log {

@@ -130,6 +130,8 @@ type Topology struct {
 	// that are under way become void. AsOf is the At of the commit in force.
 	Checkpoint uint64    `json:"checkpoint,omitempty"`
 	AsOf       time.Time `json:"as_of,omitzero"`
+	// Committed is the time of the latest commit.
+	Committed time.Time `json:"committed,omitzero"`
 }
 
 // A Deployment is what the workers run. To change it, they are replaced.
