@@ -194,6 +194,7 @@ func (h *held) Snapshot(n uint64, done func(flow.Saved)) error {
 		return err
 	}
 	h.pack()
+	backlog := h.named > 0
 	for ; h.named < len(h.parcels); h.named++ {
 		h.parcels[h.named].checkpoint = n
 	}
@@ -208,7 +209,7 @@ func (h *held) Snapshot(n uint64, done func(flow.Saved)) error {
 		parcels = append(parcels, h.keepers[part])
 	}
 	parcels = append(parcels, h.parcels...)
-	saved := flow.Saved{Late: h.env.From.Late, Unpublished: len(h.parcels) > 0}
+	saved := flow.Saved{Late: h.env.From.Late, Unpublished: len(h.parcels) > 0, Backlog: backlog}
 	h.unstored.add(func() error {
 		for _, p := range parcels {
 			saved.Files = append(saved.Files, p.file.StateFile)

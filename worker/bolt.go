@@ -113,7 +113,22 @@ func (b *boltTask) run() {
 	}
 }
 
+// enter takes the running lock for user code, and returns the time to give leave.
+func (b *boltTask) enter() time.Time {
+	b.running.Lock()
+	now := time.Now()
+	b.status.activity.Enter(now)
+	return now
+}
+
+func (b *boltTask) leave(entered time.Time) {
+	b.status.busy.Add(int64(time.Since(entered)))
+	b.status.activity.Leave()
+	b.running.Unlock()
+}
+
 func (b *boltTask) open() (err error) {
+	defer b.leave(b.enter())
 	switch bolt := b.host.cfg.Program.Bolts[b.Self.Component.Name].(type) {
 	case topology.PerTask:
 		b.exec, err = openAuto(b, bolt)
@@ -154,8 +169,7 @@ func (b *boltTask) step() bool {
 }
 
 func (b *boltTask) do(c chores) {
-	b.running.Lock()
-	defer b.running.Unlock()
+	defer b.leave(b.enter())
 	if b.finished.Load() {
 		c &^= choreTick
 	}
@@ -176,20 +190,20 @@ func (b *boltTask) tick(call func() error) {
 
 // process executes a batch, and returns how long that took.
 func (b *boltTask) process(m *batch.Message) time.Duration {
-	b.running.Lock()
-	defer b.running.Unlock()
+	entered := b.enter()
+	defer b.leave(entered)
 	if b.exec == nil {
 		return 0
 	}
-	start := time.Now()
 	b.hold()
 	origin := &b.w.origins[m.Edge]
 	r := batch.NewReader(m.Body, m.Seed, len(origin.Fields))
+	b.status.sample(r, origin.Key)
 	b.exec.execute(origin, m.Sender, &r)
 	if err := r.Err(); err != nil && b.Ctx.Err() == nil {
 		b.w.fail(fmt.Errorf("%s got a %w from task %d", b.Self.Name(), err, m.Sender))
 	}
-	return time.Since(start)
+	return time.Since(entered)
 }
 
 // hold lets output wait for more, but not past the linger time.
@@ -207,6 +221,7 @@ func (b *boltTask) hold() {
 func (b *boltTask) breathe() bool { return !b.overdue.Load() || b.catchUp() }
 
 func (b *boltTask) catchUp() bool {
+	b.status.activity.Enter(time.Now())
 	b.hold()
 	return b.Ctx.Err() == nil
 }

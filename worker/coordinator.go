@@ -3,6 +3,7 @@ package worker
 import (
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spate-stream/spate/internal/fault"
@@ -17,6 +18,8 @@ const (
 	// refreshAfter is how often a checkpoint is committed though nothing has changed,
 	// so that queries can say how fresh they are.
 	refreshAfter = 5 * time.Second
+	// maxWaiting bounds the tasks that a report lists.
+	maxWaiting = 32
 )
 
 // A coordinator takes one run's barrier checkpoints, one at a time, and commits
@@ -27,9 +30,14 @@ type coordinator struct {
 	// requests takes channels to close once a later checkpoint is committed and published.
 	requests chan chan struct{}
 
-	n uint64
+	// mu is held to change the fields that describe reads, which are these.
+	mu sync.Mutex
 	// parts is nil between checkpoints.
-	parts   map[meta.TaskID]meta.Progress
+	parts       map[meta.TaskID]meta.Progress
+	report      meta.CheckpointReport
+	completedAt time.Time
+
+	n       uint64
 	begunAt time.Time
 	next    *time.Timer
 	hurried bool
@@ -45,7 +53,26 @@ type coordinator struct {
 }
 
 func newCoordinator(w *wiring) *coordinator {
-	return &coordinator{w: w, notes: mailbox[note]{ready: newSignal()}, requests: make(chan chan struct{}), last: w.progress}
+	return &coordinator{w: w, notes: mailbox[note]{ready: newSignal()}, requests: make(chan chan struct{}), last: w.progress, completedAt: time.Now()}
+}
+
+func (c *coordinator) change(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f()
+}
+
+func (c *coordinator) describe() *meta.CheckpointReport {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	report := c.report
+	report.Age, report.Committing = time.Since(c.completedAt), len(c.parts) == int(c.w.redriveTask())
+	for _, t := range c.w.tasks {
+		if _, heard := c.parts[t.ID]; c.parts != nil && !heard && len(report.Waiting) < maxWaiting {
+			report.Waiting = append(report.Waiting, t.Name())
+		}
+	}
+	return &report
 }
 
 func (c *coordinator) run() {
@@ -79,7 +106,8 @@ func (c *coordinator) broadcast(n note) {
 func (c *coordinator) begin() {
 	c.next.Stop()
 	c.n++
-	c.parts, c.begunAt, c.hurried = map[meta.TaskID]meta.Progress{}, time.Now(), false
+	c.change(func() { c.parts = map[meta.TaskID]meta.Progress{} })
+	c.begunAt, c.hurried = time.Now(), false
 	c.waiting, c.asked = append(c.waiting, c.asked...), nil
 	c.broadcast(note{Kind: noteBegin, N: c.n})
 }
@@ -92,11 +120,12 @@ func (c *coordinator) hear(n note) {
 		c.letters = append(c.letters, n)
 	case n.N != c.n || c.parts == nil:
 	case n.Kind == noteDecline:
-		c.parts, c.hurried = nil, false
+		c.change(func() { c.parts, c.report.DeclinedBy = nil, c.w.tasks[n.Task-1].Name() })
+		c.hurried = false
 		c.broadcast(note{Kind: noteAbandoned, N: c.n})
 		c.next.Reset(checkpointInterval)
 	case n.Kind == notePart:
-		if c.parts[n.Task] = n.Progress; len(c.parts) == int(c.w.redriveTask()) {
+		if c.change(func() { c.parts[n.Task] = n.Progress }); len(c.parts) == int(c.w.redriveTask()) {
 			c.complete()
 		}
 	}
@@ -119,7 +148,10 @@ func (c *coordinator) complete() {
 		fault.Point("worker.after-commit")
 		c.last, c.committedAt = commit.Tasks, time.Now()
 	}
-	c.parts = nil
+	c.change(func() {
+		c.parts, c.completedAt = nil, time.Now()
+		c.report = meta.CheckpointReport{Completed: c.report.Completed + 1, Took: time.Since(c.begunAt)}
+	})
 	c.broadcast(note{Kind: noteCommitted, N: c.n, Moved: moved})
 
 	wait := checkpointInterval - time.Since(c.begunAt)

@@ -115,6 +115,7 @@ func (d *dispatcher) first(c acker.Chunk) {
 		d.acker.Pass(c.Count)
 	} else {
 		root, now = d.acker.Open(c)
+		d.startTimingLocked(c.Count)
 	}
 	d.beginLocked()
 	d.mu.Unlock()

@@ -30,8 +30,7 @@ type alignment struct {
 
 // receive takes a mark.
 func (b *boltTask) receive(m *batch.Message) {
-	b.running.Lock()
-	defer b.running.Unlock()
+	defer b.leave(b.enter())
 	b.hold()
 	switch m.Mark {
 	case batch.Barrier:
@@ -61,6 +60,7 @@ func (b *boltTask) passWatermark() {
 	reached := b.exec.advance(in.Time)
 	if out := (watermark.Mark{Time: reached, Idle: in.Idle && reached == in.Time}); out != b.sent && !b.failed.Load() {
 		b.sent = out
+		b.status.noteMark(out)
 		b.exec.mark(markOf(out))
 	}
 }
@@ -147,7 +147,7 @@ func (b *boltTask) checkAlignment() {
 	}
 	a.declined++
 	b.release()
-	b.w.barriers.decline(a.n)
+	b.w.barriers.decline(a.n, b.Self.ID)
 }
 
 // proceed passes on the end and then the barrier, once the bolt is done with all
@@ -180,7 +180,7 @@ func (b *boltTask) passBarrier() {
 		progress.Watermark = b.inputs.Merged().Time
 	}
 	b.exec.snapshot(n, func(saved flow.Saved) {
-		progress.Files, progress.Late, progress.Unpublished = saved.Files, saved.Late, saved.Unpublished
+		progress.Files, progress.Late, progress.Unpublished, progress.Backlog = saved.Files, saved.Late, saved.Unpublished, saved.Backlog
 		b.w.barriers.done(n, b.Self.ID, progress)
 	})
 	if b.failed.Load() {

@@ -114,8 +114,8 @@ func (p *participant) hear(n note) error {
 	case noteCommitted:
 		p.hearCommitted(n)
 	default:
-		if p.coordinator == nil {
-			return fmt.Errorf("a note of the kind %q came to slot %d", n.Kind, p.w.cfg.Slot)
+		if p.coordinator == nil || n.Task < 0 || n.Task > p.w.redriveTask() || n.Kind == noteDecline && (n.Task == 0 || n.Task == p.w.redriveTask()) {
+			return fmt.Errorf("a note of the kind %q about task %d came to slot %d", n.Kind, n.Task, p.w.cfg.Slot)
 		}
 		p.coordinator.notes.put(n)
 	}
@@ -146,8 +146,8 @@ func (p *participant) hurry() {
 	}
 }
 
-func (p *participant) decline(n uint64) {
-	p.outgoing.put(func() { p.tell(0, note{Kind: noteDecline, N: n}) })
+func (p *participant) decline(n uint64, task meta.TaskID) {
+	p.outgoing.put(func() { p.tell(0, note{Kind: noteDecline, N: n, Task: task}) })
 }
 
 // done reports a task's part of a checkpoint, behind the letters that belong to it.

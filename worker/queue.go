@@ -41,6 +41,14 @@ func (q *queue[T]) pop() (item T, ok bool) {
 	return item, true
 }
 
+// first returns the oldest item, or nil.
+func (q *queue[T]) first() *T {
+	if q.len() == 0 {
+		return nil
+	}
+	return &q.items[q.head]
+}
+
 // last returns the newest item, or nil.
 func (q *queue[T]) last() *T {
 	if q.len() == 0 {

@@ -164,7 +164,10 @@ func (w *wiring) follow(plan meta.Plan) {
 }
 
 func (w *wiring) report() meta.Report {
-	report := meta.Report{Plan: w.plan.Load().Version}
+	report := meta.Report{Plan: w.plan.Load().Version, Rewinds: w.rewinds, Rewound: w.rewound}
+	if w.exact && w.barriers.coordinator != nil {
+		report.Checkpoints = w.barriers.coordinator.describe()
+	}
 	for slot, l := range w.links {
 		if l != nil && l.current() == nil {
 			report.Unlinked = append(report.Unlinked, meta.Slot(slot))

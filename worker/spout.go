@@ -42,7 +42,8 @@ type spoutTask struct {
 	// ended means that the input has ended and every tree is closed.
 	ended bool
 	// cut is where the last barrier fell.
-	cut cut
+	cut     cut
+	timings queue[timing]
 }
 
 func newSpoutTask(w *wiring, t *task, streams flow.Streams, source func(context.Context, *topology.Source) error) *spoutTask {
@@ -81,6 +82,7 @@ func (s *spoutTask) track(change func()) {
 	defer s.mu.Unlock()
 	full := s.acker.Full()
 	change()
+	s.stopTimingsLocked()
 	s.closeCutLocked()
 	s.intake.Notify(s.acker.Outcomes())
 	if _, due := s.acker.NextDue(); due || s.acker.Pending() == 0 || full != s.acker.Full() {
@@ -137,16 +139,6 @@ func (s *spoutTask) tellCommit(progress meta.Progress) {
 		s.told = progress.Offset
 		s.intake.Committed(progress.Cursor)
 	}
-}
-
-func (s *spoutTask) describe() meta.TaskReport {
-	state := s.intake.State()
-	report := s.task.describe()
-	report.Spout = &meta.SpoutReport{
-		Ready: state.Ready, Accepted: state.Accepted, Replayed: s.status.replayed.Load(),
-		Paused: state.Ready && state.Paused && state.Taken == state.Accepted, Stalled: s.feed.stalled(),
-	}
-	return report
 }
 
 // spoutsAtRest reports whether the spouts have nothing to emit, and whether their

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,18 +25,6 @@ func backoff(failures int) time.Duration {
 	return min(time.Millisecond<<min(failures, 16)/4, maxBackoff).Truncate(time.Millisecond)
 }
 
-// A status is a task's totals and latest failure, over all runs.
-type status struct {
-	replayed atomic.Uint64
-
-	sync.Mutex
-	counts flow.Counts
-	err    *meta.TaskError
-	logged time.Time
-	// unlogged counts the errors since the last that was logged.
-	unlogged int
-}
-
 // A task is what spout and bolt tasks have in common.
 type task struct {
 	flow.Task
@@ -55,31 +42,11 @@ func newTask(ctx context.Context, w *Worker, self meta.Task) *task {
 		TopologyID: w.cfg.Topology, Self: self, Graph: w.graph, Ctx: ctx, Clock: w.cfg.Clock.Now, Dir: w.cfg.Dir, Node: w.cfg.Node,
 		Log: w.cfg.Logger.With("component", self.Component.Name, "task", self.Index),
 	}}
-	t.OnError = t.report
+	t.OnError, t.Metrics = t.report, &t.status.metrics
 	return t
 }
 
 func (t *task) user() *topology.Task { return (*topology.Task)(&t.Task) }
-
-// publish makes the task's totals visible to reports.
-func (t *task) publish(counts flow.Counts) {
-	t.status.Lock()
-	defer t.status.Unlock()
-	t.status.counts = counts
-}
-
-func (t *task) published() flow.Counts {
-	t.status.Lock()
-	defer t.status.Unlock()
-	return t.status.counts
-}
-
-func (t *task) describe() meta.TaskReport {
-	t.status.Lock()
-	defer t.status.Unlock()
-	c := t.status.counts
-	return meta.TaskReport{Task: t.Self.Name(), Executed: c.Succeeded + c.Failed, Emitted: c.Emitted, Failed: c.Failed, Error: t.status.err}
-}
 
 // report records a failure in user code, unless the task's stopping explains it.
 func (t *task) report(err error) {

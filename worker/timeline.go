@@ -75,6 +75,7 @@ func (d *dispatcher) passWatermark() time.Duration {
 		return wait
 	}
 	t.sent, t.sentAt = mark, time.Now()
+	d.status.noteMark(mark)
 	d.out.Mark(markOf(mark))
 	return 0
 }

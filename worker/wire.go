@@ -40,7 +40,8 @@ func (w *wiring) wire() {
 
 func (w *wiring) outbox(t *task, streams flow.Streams) *flow.Outbox {
 	out := flow.NewOutbox(t.Self.ID, streams, &ackers{w: w, task: t})
-	out.Counts = t.published()
+	out.Counts, out.Activity = t.published(), &t.status.activity
+	out.Unsettled, out.UnsettledFor = 0, 0
 	return out
 }
 
@@ -48,8 +49,11 @@ func (w *wiring) outbox(t *task, streams flow.Streams) *flow.Outbox {
 // set, holds the pipes that it already has, and marks, for each edge.
 func (w *wiring) streams(t *task, c *meta.Component, pipes [][]flow.Pipe) flow.Streams {
 	var streams flow.Streams
-	for _, declared := range c.Streams {
+	for i, declared := range c.Streams {
 		s := &flow.Stream{Name: declared.Name, Fields: declared.Fields, Tap: &w.outlets[streamName{c.Name, declared.Name}].tap}
+		if c == t.Self.Component {
+			s.Total = &t.status.streams[i]
+		}
 		for i, e := range w.graph.Edges {
 			if e.From == c.Name && e.Stream == s.Name {
 				sub := w.subscriber(t, i, e.Grouping)

@@ -107,6 +107,8 @@ type Worker struct {
 	// following keeps a report from naming a plan that is not yet in force.
 	following sync.Mutex
 	current   atomic.Pointer[wiring]
+	rewinds   uint64
+	rewound   *meta.TaskError
 }
 
 // New wires a worker's tasks together. The worker stops when ctx ends, and Run
@@ -115,6 +117,9 @@ func New(ctx context.Context, cfg Config) *Worker {
 	w := &Worker{cfg: cfg, graph: &cfg.Program.Graph, feeds: map[meta.TaskID]*feed{}, finished: make(chan struct{})}
 	w.exact, w.tasks, w.origins = w.graph.Exact(), w.graph.Tasks(), flow.Origins(w.graph)
 	w.statuses = make([]status, w.redriveTask()+1)
+	for _, t := range w.tasks {
+		w.statuses[t.ID].streams = make([]atomic.Uint64, len(t.Component.Streams))
+	}
 	w.ctx, w.stop = context.WithCancelCause(ctx)
 	w.finish = sync.OnceFunc(func() { close(w.finished) })
 	w.openOutlets()
@@ -130,6 +135,8 @@ func (w *Worker) begin(progress map[meta.TaskName]meta.Progress, plan meta.Plan)
 	next.follow(plan)
 	if last := w.current.Swap(next); last != nil {
 		next.follow(*last.plan.Load())
+		w.rewinds++
+		w.rewound = &meta.TaskError{Time: time.Now(), Message: fmt.Sprintf("%.1000s", context.Cause(last.ctx))}
 	}
 }
 

@@ -71,6 +71,7 @@ func (c *Collector) Hold(origin *Origin, sender meta.TaskID, r *batch.Reader) []
 	if h.open > 0 {
 		c.mu.Lock()
 		h.watermark, c.held[h] = c.watermark, struct{}{}
+		c.out.Unsettled += h.open
 		c.mu.Unlock()
 	}
 	return h.tuples
@@ -190,6 +191,9 @@ func (c *Collector) release(t *Tuple) bool {
 	}
 	t.held = nil
 	if c.awaits(&t.anchors) {
+		if c.out.Unsettled--; c.out.Unsettled == 0 {
+			c.out.UnsettledFor = 0
+		}
 		if h.open--; h.open == 0 {
 			delete(c.held, h)
 		}
@@ -233,8 +237,10 @@ func (c *Collector) Sweep() {
 	if waited > c.timeout/Sweeps/2 {
 		return
 	}
+	c.out.UnsettledFor = 0
 	for h := range c.held {
 		if h.age++; h.age <= Sweeps {
+			c.out.UnsettledFor = max(c.out.UnsettledFor, time.Duration(h.age-1)*c.timeout/Sweeps)
 			continue
 		}
 		err := fmt.Errorf("a tuple was neither acked nor failed within %s", c.timeout)

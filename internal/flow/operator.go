@@ -54,8 +54,9 @@ type Saved struct {
 	Files []meta.StateFile
 	// Late counts the tuples that were too late for their windows, From.Late included.
 	Late uint64
-	// Unpublished means that the state holds output which has yet to be published.
-	Unpublished bool
+	// Unpublished means that the state holds output which has yet to be published,
+	// and Backlog that some of it was in an earlier checkpoint too.
+	Unpublished, Backlog bool
 }
 
 // An Operator is one task of a bolt with managed state. Its methods are called

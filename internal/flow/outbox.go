@@ -34,6 +34,10 @@ type Counts struct {
 	Emitted, Succeeded, Failed uint64
 	// Waited is the time spent sending, which is mostly waiting for credit.
 	Waited time.Duration
+	// Unsettled counts the tuples that a collector holds, and UnsettledFor is the
+	// oldest's age at the last sweep.
+	Unsettled    int
+	UnsettledFor time.Duration
 }
 
 // An Outbox is all that leaves a task. One goroutine uses it at a time.
@@ -43,7 +47,8 @@ type Counts struct {
 // tuples pass in a row.
 type Outbox struct {
 	Counts
-	Streams Streams
+	Streams  Streams
+	Activity *Activity
 	// Scratch is room in which to encode an emit.
 	Scratch []byte
 
@@ -66,7 +71,7 @@ type Outbox struct {
 
 // NewOutbox returns the outbox of a task.
 func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
-	o := &Outbox{task: task, Streams: streams, ackers: ackers, stamp: 1}
+	o := &Outbox{task: task, Streams: streams, Activity: &Activity{}, ackers: ackers, stamp: 1}
 	for _, s := range streams {
 		if s.Name == meta.DefaultStream && !s.direct() {
 			o.plain = s
@@ -208,6 +213,7 @@ func (o *Outbox) fail(t *Tuple, at meta.TaskID, cause batch.Cause, reason string
 // or the acks, so whatever can leave at once does so before a long wait.
 func (o *Outbox) send(ch *channel) {
 	start := time.Now()
+	o.Activity.sending(ch.target, start)
 	if start.Sub(o.spilled) > Linger || !ch.pipe.Ready(Linger) {
 		o.spilled = start
 		for _, other := range o.dirty {
@@ -219,7 +225,9 @@ func (o *Outbox) send(ch *channel) {
 		o.flushAcks()
 	}
 	o.push(ch)
-	o.Waited += time.Since(start)
+	end := time.Now()
+	o.Activity.sending(0, end)
+	o.Waited += end.Sub(start)
 }
 
 func (o *Outbox) push(ch *channel) {
@@ -248,6 +256,12 @@ func (o *Outbox) Flush() {
 	o.dirty = o.dirty[:0]
 	o.gather()
 	o.flushAcks()
+	for _, s := range o.Streams {
+		if s.Total != nil && s.emitted > 0 {
+			s.Total.Add(s.emitted)
+			s.emitted = 0
+		}
+	}
 	if cap(o.Scratch) > 1<<20 {
 		o.Scratch = nil
 	}

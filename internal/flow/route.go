@@ -73,8 +73,9 @@ type Stream struct {
 	Subscribers []*Subscriber
 	// Tap, if set, holds nil while nobody watches the stream.
 	Tap *atomic.Pointer[Tap]
-	// Emitted counts the tuples since it was last cleared.
-	Emitted uint64
+	// Total, if set, gains emitted at each flush.
+	Total   *atomic.Uint64
+	emitted uint64
 }
 
 // A Tap sees a tuple's encoded values, and must not keep them.
@@ -115,7 +116,7 @@ func (streams Streams) Find(name string, direct meta.TaskID, values, bytes int) 
 // the current anchors. It blocks while a full batch waits for credit.
 func (o *Outbox) Emit(s *Stream, direct meta.TaskID, values []byte) {
 	o.Emitted++
-	s.Emitted++
+	s.emitted++
 	if s.Tap != nil && s.Tap.Load() != nil {
 		o.tap(s, values)
 	}

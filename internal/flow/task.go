@@ -20,6 +20,7 @@ type Task struct {
 	Clock func() time.Time
 	// OnError records a failure in the task's code.
 	OnError func(error)
+	Metrics *Metrics
 	// Node is zero in a local run.
 	Node rpc.Target
 	// Dir is where relative paths start.

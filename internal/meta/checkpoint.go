@@ -29,12 +29,14 @@ type Progress struct {
 	// Unpublished means that the state holds output which is published only once
 	// this checkpoint is committed. The task is not done until a later one has none.
 	Unpublished bool `json:"unpublished,omitempty"`
+	// Backlog means that some of that output was in an earlier checkpoint too.
+	Backlog bool `json:"backlog,omitempty"`
 }
 
 // Equal reports whether two checkpoints of a task are the same.
 func (p Progress) Equal(q Progress) bool {
 	return p.Offset == q.Offset && p.Accepted == q.Accepted && bytes.Equal(p.Cursor, q.Cursor) && p.Finished == q.Finished &&
-		p.Watermark == q.Watermark && slices.Equal(p.Files, q.Files) && p.Late == q.Late && p.Unpublished == q.Unpublished
+		p.Watermark == q.Watermark && slices.Equal(p.Files, q.Files) && p.Late == q.Late && p.Unpublished == q.Unpublished && p.Backlog == q.Backlog
 }
 
 // A Commit is one worker's part of a checkpoint. It is applied whole or not at
