@@ -5,11 +5,13 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/demo"
 	"github.com/spate-stream/spate/internal/dev"
 )
@@ -18,14 +20,17 @@ func (a *app) demo() *cobra.Command {
 	var limit duration
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Watch a live topology on a throwaway cluster, and break it",
-		Long: `Start a throwaway cluster of three masters and three workers, deploy a live
-topology, and show its ledger and results. Kill any process to see it carry on.
-Ctrl-C stops the cluster and deletes its files.`,
+		Short: "Watch live click analytics stay exact while you kill nodes",
+		Long: `Start a throwaway cluster of three nodes, and count made-up clicks on it. Each
+committed total is checked against the generator's own, and a wrong one is a failure.
+
+Press l to kill the leader, n to kill another node, and q to finish. Without a
+terminal it prints a row a second, and the processes to kill. Ctrl-C stops the
+cluster and deletes its files.`,
 		Example: "  spate demo\n  spate demo --duration 30s",
 		Args:    positional(),
 	}
-	cmd.Flags().Var(&limit, "duration", "stop by itself once the topology has run this long")
+	cmd.Flags().Var(&limit, "duration", "finish by itself after this long")
 	cmd.RunE = action(func(ctx context.Context, _ []string) error {
 		// A closed terminal or pipe must clean up too.
 		ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
@@ -47,8 +52,8 @@ Ctrl-C stops the cluster and deletes its files.`,
 }
 
 func (a *app) showDemo(ctx context.Context, dir string, limit time.Duration) (err error) {
-	a.say("Starting three masters and three workers in %s", dir)
-	cluster, err := dev.Up(ctx, dev.Options{Dir: dir, Attached: true})
+	a.say("Starting three nodes in %s", dir)
+	cluster, err := dev.Up(ctx, dev.Options{Dir: dir, Shape: dev.Shape{Nodes: 3}, Attached: true})
 	if err != nil {
 		return err
 	}
@@ -58,16 +63,13 @@ func (a *app) showDemo(ctx context.Context, dir string, limit time.Duration) (er
 		return err
 	}
 	defer c.Close()
-	if err := demo.Deploy(ctx, c); err != nil {
+	file := filepath.Join(dir, "clicks.yaml")
+	if err := os.WriteFile(file, demo.Pipeline, 0o600); err != nil {
 		return err
 	}
-	if problem := watchStart(ctx, c, demo.Name); problem != "" {
-		return errors.New(problem)
+	if _, err := a.deploy(ctx, c, file, client.Submission{}); err != nil {
+		return err
 	}
-	if limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, limit)
-		defer cancel()
-	}
-	return demo.Show(ctx, cluster, c, a.stdout)
+	link := ""
+	return demo.Show{Cluster: cluster, Client: c, Link: link, Duration: limit, In: os.Stdin, Out: os.Stdout}.Run(ctx)
 }

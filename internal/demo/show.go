@@ -1,187 +1,154 @@
+// Package demo is `spate demo`: click analytics on a cluster that the user may
+// break, with every committed total checked against the generator's own.
 package demo
 
 import (
-	"cmp"
 	"context"
+	_ "embed"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/dev"
-	"github.com/spate-stream/spate/internal/workerapi"
 )
+
+// Pipeline is the file that declares the topology.
+//
+//go:embed clicks.yaml
+var Pipeline []byte
 
 const (
-	// downFor is how many seconds a killed node stays down.
-	downFor = 8
-	// hintEvery is how many rows pass before the header and the hints come again.
-	hintEvery = 15
-	rowFormat = "%10s %10s %10s  %-9s %s\n"
+	// downFor is how long a killed node stays down.
+	downFor = 6 * time.Second
+	// finishLimit is how long the last clicks may take to be committed.
+	finishLimit = time.Minute
 )
 
-// Deploy submits the running program, whose main function must pass Topology
-// to spate.Main when it is started as a worker.
-func Deploy(ctx context.Context, c *client.Client) error {
-	program, err := Topology().Build()
-	if err != nil {
-		return err
+// A Show runs on a cluster of three nodes to which Pipeline has been submitted.
+type Show struct {
+	Cluster *dev.Cluster
+	Client  *client.Client
+	// Link opens the web UI.
+	Link string
+	// Duration, unless zero, is when the show finishes by itself.
+	Duration time.Duration
+	In, Out  *os.File
+}
+
+// A stage is the state of a running show. Only sent is shared between goroutines.
+type stage struct {
+	Show
+	view   view
+	sent   atomic.Uint64
+	audit  *audit
+	last   sight // zero before the first
+	down   map[string]time.Time
+	faults int
+	struck time.Time // when a fault was seen, until totals move again
+	before uint64    // how many clicks had been sent by then
+}
+
+// Run sends clicks and shows their totals until ctx ends, or until it is asked
+// to finish and the last click is committed. It fails if a total is ever wrong.
+func (show Show) Run(ctx context.Context) error {
+	s := &stage{Show: show, audit: newAudit(), down: map[string]time.Time{}}
+	keys, restore := takeTerminal(s.In, s.Out)
+	if s.view = (&journal{out: s.Out}); keys != nil {
+		s.view = &screen{out: s.Out}
 	}
-	self, err := os.Executable()
-	if err != nil {
-		return err
+	err := s.run(ctx, keys)
+	restore()
+	if err == nil {
+		fmt.Fprintf(s.Out, "Exact: %s of %s clicks were committed and checked, through %s.\n", comma(s.audit.through), comma(s.sent.Load()), english.Plural(s.faults, "lost node", ""))
 	}
-	code, err := c.Upload(ctx, self)
-	if err != nil {
-		return err
-	}
-	_, err = c.Submit(ctx, client.Submission{Code: code, Protocol: workerapi.Protocol, Graph: program.Graph})
 	return err
 }
 
-// A show is the view of the running demo.
-type show struct {
-	cluster *dev.Cluster
-	out     io.Writer
-	result  atomic.Pointer[string] // the latest that is not shown yet
-	last    client.Status
-	down    map[string]int // for how many seconds each node has been down
-	rows    int            // since the last hints
-}
-
-// Show prints a row each second until ctx ends. It tells what has changed in
-// the cluster, and starts a node again some time after it was killed.
-func Show(ctx context.Context, cluster *dev.Cluster, c *client.Client, out io.Writer) error {
-	s := &show{cluster: cluster, out: out, down: map[string]int{}}
-	var follower sync.WaitGroup
-	defer follower.Wait()
+func (s *stage) run(ctx context.Context, keys <-chan byte) error {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	follower.Go(func() { s.followResults(ctx, c) })
+	sights, stop, stopped := make(chan sight), make(chan struct{}), make(chan struct{})
+	helpers.Go(func() { observe(ctx, s.Client, sights) })
+	helpers.Go(func() { generate(ctx, s.Client, &s.sent, stop); close(stopped) })
 
-	fmt.Fprintf(out, `
-The topology %q writes made-up taxi rides to a log with three copies, prices
-them, and adds up the takings by city. Ctrl-C stops it and cleans up.
-To look closer:  export SPATE_CONTEXT=%s; spate status %s
-`, Name, cluster.ContextPath(), Name)
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
-		limited, cancel := context.WithTimeout(ctx, 2*time.Second)
-		status, err := c.Status(limited, Name)
-		cancel()
-		if ctx.Err() != nil {
+	var due, overdue <-chan time.Time
+	if s.Duration > 0 {
+		due = time.After(s.Duration)
+	}
+	finish := sync.OnceFunc(func() {
+		close(stop)
+		overdue = time.After(finishLimit)
+		s.view.tell("no more clicks are sent; waiting for the last to be committed")
+	})
+	for ticks := time.Tick(lookEvery); stopped != nil || s.audit.through != s.sent.Load(); {
+		s.view.draw(s)
+		var err error
+		select {
+		case <-ctx.Done():
+		case <-due:
+			finish()
+		case <-stopped:
+			stopped = nil
+		case <-overdue:
+			err = fmt.Errorf("only %d of %d clicks were committed after %s", s.audit.through, s.sent.Load(), finishLimit)
+		case now := <-sights:
+			err = s.see(now)
+		case <-ticks:
+			err = s.revive(ctx)
+		case key := <-keys:
+			switch key {
+			case keyInterrupt:
+				cancel()
+			case 'q':
+				finish()
+			default:
+				err = s.strike(ctx, key)
+			}
+		}
+		if ctx.Err() != nil && s.audit.exact() {
 			return nil
-		}
-		if err == nil && len(status.Topologies) == 1 {
-			s.print(status)
-		} else {
-			s.tell("the cluster gave no status")
-		}
-		if err := s.revive(ctx); err != nil && ctx.Err() == nil {
+		} else if err != nil {
 			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticker.C:
-		}
-	}
-}
-
-func (s *show) followResults(ctx context.Context, c *client.Client) {
-	for {
-		for line, err := range c.Logs(ctx, Name, client.LogOptions{Tail: 1, Follow: true}) {
-			if result, ok := strings.CutPrefix(line.Text, resultPrefix); ok && err == nil {
-				s.result.Store(&result)
-			}
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-		}
-	}
-}
-
-func (s *show) tell(format string, args ...any) {
-	fmt.Fprintf(s.out, "  * "+format+"\n", args...)
-}
-
-func (s *show) print(status client.Status) {
-	t := status.Topologies[0]
-	if !status.Stale && s.tellChanges(status) || s.rows >= hintEvery {
-		s.rows = 0
-	}
-	if s.rows++; s.rows == 1 {
-		s.hint(status)
-	}
-	result, leader := "", cmp.Or(status.Leader, "none")
-	if r := s.result.Swap(nil); r != nil {
-		result = *r
-	}
-	comma := func(n uint64) string { return humanize.Comma(int64(n)) }
-	fmt.Fprintf(s.out, rowFormat, comma(t.Ledger.Accepted), comma(t.Ledger.Completed), comma(t.Ledger.InFlight), leader, result)
-}
-
-// tellChanges reports whether the pids in the hints are out of date.
-func (s *show) tellChanges(status client.Status) (changed bool) {
-	last := s.last
-	s.last = status
-	if len(last.Topologies) == 0 {
-		return false
-	}
-	if status.Leader != last.Leader {
-		s.tell("%s was elected leader", status.Leader)
-		changed = true
-	}
-	before := last.Topologies[0].Workers
-	for i, w := range status.Topologies[0].Workers {
-		if i < len(before) && w.PID != 0 && w.PID != before[i].PID {
-			s.tell("worker %d runs again, on %s; the rides that were in flight are replayed", w.Slot, w.Node)
-			changed = true
-		}
-	}
-	return changed
-}
-
-func (s *show) hint(status client.Status) {
-	fmt.Fprintln(s.out, "\nBreak it from another terminal, and watch it carry on:")
-	suggest := func(pid int, what string) {
-		if pid != 0 {
-			fmt.Fprintf(s.out, "  kill -9 %-8d # %s\n", pid, what)
-		}
-	}
-	suggest(s.cluster.PID(status.Leader), "the leader, "+status.Leader)
-	if workers := status.Topologies[0].Workers; len(workers) > 0 {
-		suggest(workers[0].PID, "a worker process")
-		suggest(s.cluster.PID(workers[0].Node), "its whole node, "+workers[0].Node)
-	}
-	fmt.Fprintf(s.out, "\n"+rowFormat, "ACCEPTED", "COMPLETED", "IN FLIGHT", "LEADER", "TOP CITIES THIS SECOND")
-}
-
-// revive is called once a second.
-func (s *show) revive(ctx context.Context) error {
-	for _, n := range s.cluster.Nodes() {
-		if s.cluster.PID(n.Name) != 0 {
-			continue
-		}
-		switch s.down[n.Name]++; s.down[n.Name] {
-		case 1:
-			s.tell("%s is down; it will be started again in %d seconds", n.Name, downFor)
-		case 1 + downFor:
-			delete(s.down, n.Name)
-			if err := s.cluster.Start(ctx, n.Name); err != nil {
-				return err
-			}
-			s.tell("%s is started again", n.Name)
 		}
 	}
 	return nil
+}
+
+// see checks the totals, and tells what has changed.
+func (s *stage) see(now sight) error {
+	if err := s.audit.check(now.pages); err != nil {
+		return err
+	}
+	if leader := s.last.status.Leader; leader != "" && leader != now.status.Leader {
+		s.view.tell(now.status.Leader + " was elected leader")
+	}
+	for i, was := range s.workers() {
+		switch w := now.status.Topologies[0].Workers[i]; {
+		case w.PID == 0 || w.PID == was.PID:
+			now.status.Topologies[0].Workers[i] = was // Compare with it until another process comes.
+		case was.PID != 0:
+			s.view.tell(fmt.Sprintf("worker %d runs again, on %s, from the last checkpoint", w.Slot, w.Node))
+		}
+	}
+	s.last = now
+	// Only a click that was sent after the fault shows that the whole path works.
+	if !s.struck.IsZero() && s.audit.through > s.before+batchSize {
+		s.view.tell(fmt.Sprintf("new clicks are committed %.1f s after the crash, and every total is exact", time.Since(s.struck).Seconds()))
+		s.struck = time.Time{}
+	}
+	return nil
+}
+
+func (s *stage) workers() []client.Worker {
+	if len(s.last.status.Topologies) == 0 {
+		return nil
+	}
+	return s.last.status.Topologies[0].Workers
 }

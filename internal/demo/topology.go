@@ -1,5 +1,3 @@
-// Package demo is the live topology that is built into the spate command, and
-// the view that `spate demo` gives of it.
 package demo
 
 import (

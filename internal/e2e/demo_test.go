@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"context"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
@@ -10,51 +11,81 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/creack/pty"
 )
 
-func TestTheDemoSurvivesItsOwnHintsAndCleansUp(t *testing.T) {
+// A show is a run of `spate demo`.
+type show struct {
+	*exec.Cmd
+	t     *testing.T
+	tmp   string
+	lines *bufio.Scanner
+	shown []string
+}
+
+func newShow(t *testing.T) *show {
+	t.Helper()
 	t.Parallel()
+	spate := binary(t, "spate")
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	tmp := t.TempDir()
-	demo := exec.CommandContext(ctx, binary(t, "spate"), "demo", "--duration", patience.String())
-	demo.Env = []string{"TMPDIR=" + tmp} // It needs no Go and no home.
-	var stderr, shown strings.Builder
-	demo.Stderr = &stderr
-	lines := bufio.NewScanner(must(demo.StdoutPipe()))
-	if err := demo.Start(); err != nil {
-		t.Fatal(err)
-	}
-	expect := func(pattern string) []string {
-		t.Helper()
-		for lines.Scan() {
-			shown.WriteString(lines.Text() + "\n")
-			if match := regexp.MustCompile(pattern).FindStringSubmatch(lines.Text()); match != nil {
-				return match
-			}
+	t.Cleanup(cancel)
+	s := &show{Cmd: exec.CommandContext(ctx, spate, "demo"), t: t, tmp: t.TempDir()}
+	s.Env = []string{"TMPDIR=" + s.tmp, "NO_COLOR=1"} // It needs no Go and no home.
+	return s
+}
+
+// expect reads up to a line that matches, and returns the pattern's groups.
+func (s *show) expect(pattern string) []string {
+	s.t.Helper()
+	for re := regexp.MustCompile(pattern); s.lines.Scan(); {
+		s.shown = append(s.shown, s.lines.Text())
+		if match := re.FindStringSubmatch(s.lines.Text()); match != nil {
+			return match[1:]
 		}
-		err := demo.Wait()
-		t.Fatalf("it never showed %q: %v\n%s%s", pattern, err, &shown, &stderr)
-		return nil
 	}
-	hinted := func(what string) int { return must(strconv.Atoi(expect(`kill -9 (\d+) +# ` + what)[1])) }
-	const row = `^ +[1-9][\d,]* +[1-9][\d,]* +[\d,]+ +master-\d +\w+ \$\d+`
+	s.t.Fatalf("it never showed %q: %v\n%s", pattern, s.Wait(), strings.Join(s.shown[max(0, len(s.shown)-40):], "\n"))
+	return nil
+}
 
-	must(0, syscall.Kill(hinted("the leader"), syscall.SIGKILL))
-	expect("was elected leader")
-	must(0, syscall.Kill(hinted("a worker process"), syscall.SIGKILL))
-	expect("worker 0 runs again")
-	pids := []int{hinted("the leader"), hinted("a worker process"), hinted("its whole node")}
-	expect(row)
+func (s *show) expectCleanExit() {
+	s.t.Helper()
+	s.expect("its files are deleted")
+	if err, left := s.Wait(), must(os.ReadDir(s.tmp)); err != nil || len(left) > 0 {
+		s.t.Errorf("it ended with %v, and left %v", err, left)
+	}
+}
 
-	must(0, demo.Process.Signal(os.Interrupt))
-	for lines.Scan() {
-		continue
+func TestTheDemoStaysExactWhenAKeyKillsTheLeader(t *testing.T) {
+	s := newShow(t)
+	terminal := must(pty.Start(s.Cmd))
+	defer terminal.Close()
+	s.lines = bufio.NewScanner(terminal)
+	s.expect(`/checkout +[1-9].* exact`)
+	must(io.WriteString(terminal, "ln"))
+	s.expect("one at a time")
+	s.expect("was elected leader")
+	s.expect("after the crash, and every total is exact")
+	must(io.WriteString(terminal, "q"))
+	if n := s.expect(`Exact: ([\d,]+) of ([\d,]+) clicks .* 1 lost node\.`); n[0] != n[1] {
+		t.Errorf("it finished with %s of %s clicks", n[0], n[1])
 	}
-	if err := demo.Wait(); err != nil {
-		t.Errorf("%v: %s", err, &stderr)
-	}
-	if left := must(os.ReadDir(tmp)); len(left) > 0 || alive(pids[0]) || alive(pids[1]) || alive(pids[2]) {
-		t.Errorf("it left the files %v, or one of the processes %v", left, pids)
+	s.expectCleanExit()
+}
+
+func TestTheDemoWithoutATerminalSurvivesItsHintAndCleansUp(t *testing.T) {
+	s := newShow(t)
+	s.lines = bufio.NewScanner(must(s.StdoutPipe()))
+	s.Stderr = s.Stdout
+	must(0, s.Start())
+	hinted := func(what string) int { return must(strconv.Atoi(s.expect(`kill -9 (\d+) +# ` + what)[0])) }
+	leader, other := hinted("the leader"), hinted("another node")
+	must(0, syscall.Kill(other, syscall.SIGKILL))
+	s.expect("after the crash, and every total is exact")
+	s.expect(`^ +[1-9][\d,]* +[1-9][\d,]* +\$[\d,.]+  exact +\w+ [1-9]`)
+	must(0, s.Process.Signal(os.Interrupt))
+	s.expectCleanExit()
+	if alive(leader) || strings.Contains(strings.Join(s.shown, ""), "\x1b") {
+		t.Errorf("it left the process %d, or printed escapes: %q", leader, s.shown)
 	}
 }
