@@ -1,5 +1,6 @@
 // Package mesh is a node's one port, and its connections to other nodes. Every
-// stream is TLS, and ALPN says which service it is for.
+// stream is TLS, and ALPN says which service it is for. The exception is plain
+// HTTP from the same machine, for browsers.
 package mesh
 
 import (
@@ -23,6 +24,8 @@ const (
 	handshakeTimeout = 5 * time.Second
 	// maxHandshakes bounds the connections that have yet to reach their service.
 	maxHandshakes = 1024
+	// tlsHandshake is the first byte that a TLS client sends.
+	tlsHandshake = 0x16
 )
 
 // A Service is one use of the port.
@@ -41,6 +44,8 @@ var (
 	Keeper = Service{[]string{spoutlog.ALPN}, fault.Data}
 	// Probe echoes each byte. It shows that the data plane is open.
 	Probe = Service{[]string{"spate-probe/1"}, fault.Data}
+	// plain has a name that ALPN cannot carry, so no TLS client reaches it.
+	plain = Service{[]string{""}, fault.Control}
 )
 
 // A Port is one port number, for TCP and for UDP.
@@ -88,6 +93,14 @@ func (p *Port) Close() {
 // the handshake done. It takes the place of any earlier one for that service.
 func (p *Port) Route(service Service, config *tls.Config) net.Listener {
 	config.NextProtos = service.Protocols
+	return p.route(service, config)
+}
+
+// RoutePlain returns a listener for the connections that are not TLS and come from
+// loopback. Those from elsewhere are refused.
+func (p *Port) RoutePlain() net.Listener { return p.route(plain, nil) }
+
+func (p *Port) route(service Service, config *tls.Config) net.Listener {
 	r := &route{service: service, config: config, addr: p.tcp.Addr(), conns: make(chan net.Conn)}
 	r.open, r.close = context.WithCancel(context.Background())
 	p.mu.Lock()
@@ -138,8 +151,16 @@ func (p *Port) Serve(ctx context.Context) {
 func (p *Port) admit(ctx context.Context, raw net.Conn) bool {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	var to *route
-	socket := &lateConn{Conn: raw}
+	defer context.AfterFunc(ctx, func() { raw.Close() })()
+	socket := &lateConn{Conn: raw, first: make([]byte, 1)}
+	if _, err := io.ReadFull(raw, socket.first); err != nil {
+		return false
+	}
+	to := p.routeFor(plain.Protocols)
+	if to != nil && socket.first[0] != tlsHandshake && raw.RemoteAddr().(*net.TCPAddr).IP.IsLoopback() {
+		socket.Conn = fault.Conn(raw, plain.Plane)
+		return to.offer(ctx, socket, socket)
+	}
 	conn := tls.Server(socket, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if to = p.routeFor(hello.SupportedProtos); to == nil {
 			return nil, fmt.Errorf("no service speaks %q", hello.SupportedProtos)
@@ -147,25 +168,32 @@ func (p *Port) admit(ctx context.Context, raw net.Conn) bool {
 		socket.Conn = fault.Conn(raw, to.service.Plane)
 		return to.config, nil
 	}})
-	defer context.AfterFunc(ctx, func() { raw.Close() })()
 	err := conn.Handshake()
-	if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
-		_, _ = io.WriteString(raw, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks only TLS: use https.\n")
+	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil {
+		_, _ = io.WriteString(raw, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks only TLS: use https, or for the web UI run `spate ui`.\n")
 	}
-	if err == nil {
-		select {
-		case to.conns <- conn:
-			return true
-		case <-to.open.Done():
-		case <-ctx.Done():
-		}
+	if err != nil {
+		socket.Close()
+		return false
 	}
-	socket.Close()
-	return false
+	return to.offer(ctx, conn, socket)
 }
 
 // A lateConn gets its fault hooks once the client's hello has named its plane.
-type lateConn struct{ net.Conn }
+type lateConn struct {
+	net.Conn
+	// first was read to tell TLS from plain HTTP, and is read again.
+	first []byte
+}
+
+func (c *lateConn) Read(b []byte) (int, error) {
+	if len(c.first) == 0 {
+		return c.Conn.Read(b)
+	}
+	n := copy(b, c.first)
+	c.first = c.first[n:]
+	return n, nil
+}
 
 type route struct {
 	service Service
@@ -174,6 +202,18 @@ type route struct {
 	conns   chan net.Conn
 	open    context.Context
 	close   context.CancelFunc
+}
+
+// offer reports whether the service took conn. If not, it closes the socket beneath.
+func (r *route) offer(ctx context.Context, conn net.Conn, socket *lateConn) bool {
+	select {
+	case r.conns <- conn:
+		return true
+	case <-r.open.Done():
+	case <-ctx.Done():
+	}
+	socket.Close()
+	return false
 }
 
 func (r *route) Accept() (net.Conn, error) {
