@@ -32,9 +32,11 @@ cluster and deletes its files.`,
 	}
 	cmd.Flags().Var(&limit, "duration", "finish by itself after this long")
 	cmd.RunE = action(func(ctx context.Context, _ []string) error {
-		// A closed terminal or pipe must clean up too.
-		ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
+		// A closed terminal or pipe must clean up too. SIGPIPE also comes from the socket
+		// of a killed node, so it is only disarmed, and the show ends at a failed write.
+		ctx, release := signal.NotifyContext(ctx, syscall.SIGHUP)
 		defer release()
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 		dir, err := os.MkdirTemp("", "spate-demo-")
 		if err != nil {
 			return err

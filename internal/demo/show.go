@@ -64,7 +64,8 @@ func (show Show) Run(ctx context.Context) error {
 	err := s.run(ctx, keys)
 	restore()
 	if err == nil {
-		fmt.Fprintf(s.Out, "Exact: %s of %s clicks were committed and checked, through %s.\n", comma(s.audit.through), comma(s.sent.Load()), english.Plural(s.faults, "lost node", ""))
+		fmt.Fprintf(s.Out, "Exact: %s of %s clicks were committed and checked, with %s killed.\n",
+			comma(s.audit.through), comma(s.sent.Load()), english.Plural(s.faults, "node", ""))
 	}
 	return err
 }
@@ -88,7 +89,9 @@ func (s *stage) run(ctx context.Context, keys <-chan byte) error {
 		s.view.tell("no more clicks are sent; waiting for the last to be committed")
 	})
 	for ticks := time.Tick(lookEvery); stopped != nil || s.audit.through != s.sent.Load(); {
-		s.view.draw(s)
+		if s.view.draw(s) != nil {
+			return nil // Nobody is watching.
+		}
 		var err error
 		select {
 		case <-ctx.Done():

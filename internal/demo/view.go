@@ -12,7 +12,7 @@ import (
 
 // A view shows a stage, and the news of what happens on it.
 type view interface {
-	draw(s *stage)
+	draw(s *stage) error
 	tell(news string)
 }
 
@@ -27,7 +27,7 @@ func (v *screen) tell(news string) {
 	v.news[len(v.news)-1] = time.Now().Format(time.TimeOnly) + "  " + news
 }
 
-func (v *screen) draw(s *stage) {
+func (v *screen) draw(s *stage) error {
 	var b strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&b, format+eraseLine+"\r\n", args...) }
 	line("%s  %s clicks sent, %s committed and checked", bold("Spate"), comma(s.sent.Load()), comma(s.audit.through))
@@ -52,7 +52,8 @@ func (v *screen) draw(s *stage) {
 	for _, news := range v.news {
 		line("%s", news)
 	}
-	fmt.Fprintf(v.out, "%s%s%s kill the leader   %s kill another node   %s quit%s", home, &b, bold("l"), bold("n"), bold("q"), eraseBelow)
+	_, err := fmt.Fprintf(v.out, "%s%s%s kill the leader   %s kill another node   %s quit%s", home, &b, bold("l"), bold("n"), bold("q"), eraseBelow)
+	return err
 }
 
 func describeNode(s *stage, name string) string {
@@ -80,7 +81,7 @@ const journalRow = "%11s %11s %12s  %-6s  %s\n"
 
 func (v *journal) tell(news string) { fmt.Fprintln(v.out, "  * "+news) }
 
-func (v *journal) draw(s *stage) {
+func (v *journal) draw(s *stage) error {
 	if v.last.IsZero() {
 		v.last = time.Now()
 		fmt.Fprintf(v.out, "Made-up clicks are counted by page, and each committed total is checked against the generator's.\n"+
@@ -94,7 +95,7 @@ func (v *journal) draw(s *stage) {
 		}
 	}
 	if time.Since(v.last) < time.Second || v.hints == "" {
-		return
+		return nil
 	}
 	v.last = time.Now()
 	var cents uint64
@@ -105,7 +106,8 @@ func (v *journal) draw(s *stage) {
 	if !s.audit.exact() {
 		verdict = "WRONG"
 	}
-	fmt.Fprintf(v.out, journalRow, comma(s.sent.Load()), comma(s.audit.through), dollars(cents), verdict, busiest(s.last.countries))
+	_, err := fmt.Fprintf(v.out, journalRow, comma(s.sent.Load()), comma(s.audit.through), dollars(cents), verdict, busiest(s.last.countries))
+	return err
 }
 
 func busiest(rows []countryRow) string {

@@ -67,7 +67,7 @@ func TestTheDemoStaysExactWhenAKeyKillsTheLeader(t *testing.T) {
 	s.expect("was elected leader")
 	s.expect("after the crash, and every total is exact")
 	must(io.WriteString(terminal, "q"))
-	if n := s.expect(`Exact: ([\d,]+) of ([\d,]+) clicks .* 1 lost node\.`); n[0] != n[1] {
+	if n := s.expect(`Exact: ([\d,]+) of ([\d,]+) clicks .* 1 node killed\.`); n[0] != n[1] {
 		t.Errorf("it finished with %s of %s clicks", n[0], n[1])
 	}
 	s.expectCleanExit()
@@ -87,5 +87,13 @@ func TestTheDemoWithoutATerminalSurvivesItsHintAndCleansUp(t *testing.T) {
 	s.expectCleanExit()
 	if alive(leader) || strings.Contains(strings.Join(s.shown, ""), "\x1b") {
 		t.Errorf("it left the process %d, or printed escapes: %q", leader, s.shown)
+	}
+}
+
+func TestTheDemoCleansUpWhenItsReaderLeaves(t *testing.T) {
+	s := newShow(t)
+	must(0, must(s.StdoutPipe()).Close())
+	if err, left := s.Run(), must(os.ReadDir(s.tmp)); err != nil || len(left) > 0 {
+		t.Errorf("it ended with %v, and left %v", err, left)
 	}
 }
