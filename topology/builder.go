@@ -196,6 +196,15 @@ func (s *spec[S]) Writes(path string) S {
 	return s.self
 }
 
+// OnNode ties the files declared so far to a worker node, which serves them to the
+// component's tasks wherever they run. It is for package file, which reaches them so.
+func (s *spec[S]) OnNode(node string) S {
+	for i := range s.c.files {
+		s.c.files[i].Node = meta.NodeName(node)
+	}
+	return s.self
+}
+
 // A SpoutSpec declares a spout's streams and settings.
 type SpoutSpec struct{ spec[*SpoutSpec] }
 
@@ -241,12 +250,24 @@ func (s *SpoutSpec) Inexact() *SpoutSpec {
 	return s
 }
 
+// Asked says that the spout takes requests; see Source.OnAsk.
+func (s *SpoutSpec) Asked() *SpoutSpec {
+	s.c.Asked = true
+	return s
+}
+
 // A BoltSpec declares a bolt's inputs, streams and settings.
 type BoltSpec struct{ spec[*BoltSpec] }
 
 // Tick has each task's Tick function called at this interval.
 func (b *BoltSpec) Tick(every time.Duration) *BoltSpec {
 	b.c.Tick = every
+	return b
+}
+
+// Answers gives the bolt one task in the process of each task of a spout that is Asked.
+func (b *BoltSpec) Answers(spout string) *BoltSpec {
+	b.c.Answers = spout
 	return b
 }
 

@@ -40,6 +40,7 @@ func (k *checker) name(name string) {
 
 func (t *Topology) check(g *meta.Graph) []string {
 	k := &checker{graph: g}
+	t.seatAnswers(g)
 	k.name(g.Name)
 	k.unless(g.Workers >= 0, "workers is %d, and cannot be negative", g.Workers)
 	k.unless(g.Timeout >= 10*minInterval, "the timeout is %s, and must be at least %s", g.Timeout, 10*minInterval)
@@ -55,6 +56,7 @@ func (t *Topology) check(g *meta.Graph) []string {
 		}
 		k.component(c, &g.Components[i])
 		k.eventTime(c)
+		k.requests(c, &g.Components[i])
 		k.state(c, &g.Components[i], edges[:len(c.inputs)])
 		for j := range c.inputs {
 			k.edge(edges[j], edges[:j], c.inputs[j].custom, &g.Components[i])
@@ -94,6 +96,26 @@ func (k *checker) component(c *component, built *meta.Component) {
 			k.unless(field != "", "the stream %q has a field with no name", s.Name)
 			k.unless(slices.Index(s.Fields, field) == j, "the stream %q has the field %q twice", s.Name, field)
 		}
+	}
+}
+
+// seatAnswers ties each bolt that answers requests to the spout that takes them.
+func (t *Topology) seatAnswers(g *meta.Graph) {
+	for i, c := range t.components {
+		if spout := g.Component(c.Answers); c.Answers != "" && spout != nil && g.Components[i].Follows == "" {
+			g.Components[i].Follows, g.Components[i].Parallelism = spout.Name, spout.Parallelism
+		}
+	}
+}
+
+func (k *checker) requests(c *component, built *meta.Component) {
+	if c.Asked {
+		k.unless(len(c.Streams) == 1, "it takes requests, so it has the default stream only")
+		answered := slices.ContainsFunc(k.graph.Components, func(bolt meta.Component) bool { return bolt.Answers == c.Name })
+		k.unless(answered, "it takes requests, and no bolt answers them")
+	}
+	if spout := k.graph.Component(c.Answers); c.Answers != "" && k.unless(spout != nil && spout.Asked, "there is no spout %q that takes requests", c.Answers) {
+		k.unless(built.Follows == c.Answers, "it runs beside %q, so it cannot have the none grouping from %q", c.Answers, built.Follows)
 	}
 }
 

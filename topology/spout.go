@@ -82,6 +82,13 @@ func (s *Source) OnFail(f func(id uint64)) { s.intake().OnOutcome(false, f) }
 // like OnAck's, and one that is slow misses all but the latest.
 func (s *Source) OnCommit(f func(cursor []byte)) { s.intake().OnCommit(f) }
 
+// OnAsk sets the function that answers, as JSON, each request to a spout that is Asked.
+// A request has the fields of the default stream, and its context ends with its
+// timeout. Calls run at the same time. Package drpc is built on it.
+func (s *Source) OnAsk(f func(ctx context.Context, request *Tuple) ([]byte, error)) {
+	s.intake().OnAsk(func(ctx context.Context, request *flow.Tuple) ([]byte, error) { return f(ctx, (*Tuple)(request)) })
+}
+
 // Active reports whether the topology takes records, as it does unless deactivated.
 func (s *Source) Active() bool { return !s.intake().State().Paused }
 

@@ -31,8 +31,8 @@ const (
 // Send gives an HTTP spout the records in a body of JSON or JSON Lines, and
 // returns once they are accepted. Its errors carry an rpc.Code.
 func (w *Worker) Send(ctx context.Context, send workerapi.Send, body []byte) (workerapi.Receipt, error) {
-	s := w.httpSpout(send.Task)
-	if s == nil {
+	s := w.feedNamed(send.Task)
+	if s == nil || s.kind != meta.HTTP {
 		return workerapi.Receipt{}, rpc.Errorf(rpc.NotFound, "this worker has no HTTP spout task %q", send.Task)
 	}
 	records, err := parseRecords(body, s.Self.Component.Streams[0].Fields)
@@ -63,15 +63,6 @@ func (w *Worker) Send(ctx context.Context, send workerapi.Send, body []byte) (wo
 			return workerapi.Receipt{}, rpc.Errorf(rpc.Unknown, "the worker stopped before it could confirm the records")
 		}
 	}
-}
-
-func (w *Worker) httpSpout(name meta.TaskName) *feed {
-	for _, s := range w.current.Load().spouts {
-		if s.feed.kind == meta.HTTP && s.Self.Name() == name {
-			return s.feed
-		}
-	}
-	return nil
 }
 
 // parseRecords encodes the given fields of each object in body, which is either

@@ -44,6 +44,8 @@ func (a *Agent) Handle(mux *http.ServeMux) {
 	})
 	nodeapi.Pressed.Handle(mux, func(_ context.Context, id meta.TopologyID) (bool, error) { return a.keeper.Pressed(id), nil })
 	mux.HandleFunc("POST "+nodeapi.SendPath+"{topology}/{slot}", a.serveSend)
+	mux.HandleFunc("GET "+nodeapi.TailPath+"{topology}/{slot}", a.relay(workerapi.TailPath))
+	mux.HandleFunc("POST "+nodeapi.AskPath+"{topology}/{slot}", a.relay(workerapi.AskPath))
 	mux.HandleFunc("GET "+nodeapi.LogsPath+"{topology}", a.serveLogs)
 }
 

@@ -54,12 +54,15 @@ type server struct {
 	sending *semaphore.Weighted
 	// querying bounds the queries that run at once; more wait their turn.
 	querying *semaphore.Weighted
-	turn     atomic.Uint64
+	// tailing bounds the subscribers, and asking the open requests.
+	tailing, asking *semaphore.Weighted
+	turn            atomic.Uint64
 }
 
 // New returns the handler of a node's port, for clients and other nodes.
 func New(cfg Config) http.Handler {
 	s := &server{Config: cfg, sending: semaphore.NewWeighted(maxSendingBytes), querying: semaphore.NewWeighted(maxQueries)}
+	s.tailing, s.asking = semaphore.NewWeighted(maxSubscribers), semaphore.NewWeighted(maxAskingBytes)
 	mux := http.NewServeMux()
 	route := func(pattern string, scope client.Scope, serve handler) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -83,6 +86,8 @@ func New(cfg Config) http.Handler {
 	route("GET /v1/topologies/{name}/dead-letters", read, s.deadLetters)
 	route("GET /v1/topologies/{name}/state/{bolt}", read, s.query)
 	route("POST /v1/topologies/{name}/spouts/{spout}", client.ScopeSend, answer(s.send))
+	route("GET /v1/topologies/{name}/streams/{component}", read, s.tail)
+	route("POST /v1/topologies/{name}/ask/{spout}", client.ScopeSend, s.ask)
 	route("PUT /v1/code/{hash}", admin, answer(s.upload))
 	route("POST /v1/code/{hash}/keep", admin, answer(s.keep))
 	route("POST /v1/topologies", admin, change(s.submit))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/spate-stream/spate/client"
@@ -118,35 +119,67 @@ func (s *server) route(name, spout string, send *workerapi.Send) (*catalog.Topol
 		return nil, 0, err
 	}
 	c := t.Graph.Component(spout)
-	switch {
-	case c == nil || c.Spout != meta.HTTP:
-		return nil, 0, rpc.Errorf(rpc.NotFound, "%s has no HTTP spout %.80q; it has %q", name, spout, httpSpouts(&t.Graph))
-	case t.State == client.Inactive:
-		return nil, 0, rpc.Errorf(rpc.Unavailable, "%s is inactive; `spate activate %[1]s` lets it take records again", name)
-	case t.State != client.Active:
-		return nil, 0, rpc.Errorf(rpc.Conflict, "%s was killed; submit it to start it again", name)
+	if c == nil || c.Spout != meta.HTTP {
+		spouts := componentsThat(&t.Graph, func(c meta.Component) bool { return c.Spout == meta.HTTP })
+		return nil, 0, rpc.Errorf(rpc.NotFound, "%s has no HTTP spout %.80q; it has %q", name, spout, spouts)
 	}
-	tasks := t.Graph.TaskIDs(spout)
-	index := workerapi.ProducerTask(send.Producer, len(tasks))
+	if err := takesRecords(t); err != nil {
+		return nil, 0, err
+	}
+	index := workerapi.ProducerTask(send.Producer, c.Parallelism)
 	if send.Producer == "" {
-		for range tasks {
-			index = int(s.turn.Add(1) % uint64(len(tasks)))
-			if slot := t.Slots[t.Placement[tasks[index]-1]]; slot.Owner.Incarnation != 0 && state.Nodes[slot.Node].Alive {
-				break
-			}
-		}
+		index = s.takeTurn(state, t, spout)
 	}
 	send.Task = meta.NameTask(spout, index)
-	return t, t.Placement[tasks[index]-1], nil
+	return t, t.Placement[t.Graph.TaskIDs(spout)[index]-1], nil
 }
 
-func httpSpouts(g *meta.Graph) (names []string) {
+func takesRecords(t *catalog.Topology) error {
+	switch t.State {
+	case client.Active:
+		return nil
+	case client.Inactive:
+		return rpc.Errorf(rpc.Unavailable, "%s is inactive; `spate activate %[1]s` lets it take records again", t.Name)
+	default:
+		return rpc.Errorf(rpc.Conflict, "%s was killed; submit it to start it again", t.Name)
+	}
+}
+
+// takeTurn returns the index of the next of an active spout's tasks, a running one if it can.
+func (s *server) takeTurn(state *catalog.State, t *catalog.Topology, spout string) (index int) {
+	tasks := t.Graph.TaskIDs(spout)
+	for range tasks {
+		index = int(s.turn.Add(1) % uint64(len(tasks)))
+		if slot := t.Slots[t.Placement[tasks[index]-1]]; slot.Owner.Incarnation != 0 && state.Nodes[slot.Node].Alive {
+			break
+		}
+	}
+	return index
+}
+
+func componentsThat(g *meta.Graph, keep func(meta.Component) bool) (names []string) {
 	for _, c := range g.Components {
-		if c.Spout == meta.HTTP {
+		if keep(c) {
 			names = append(names, c.Name)
 		}
 	}
 	return names
+}
+
+// watchSlot calls cancel when a slot moves or hopeless holds, until stop is called.
+func (s *server) watchSlot(t *catalog.Topology, slot meta.Slot, cancel func(), hopeless func() bool) (stop func()) {
+	var stopped atomic.Bool
+	var check func()
+	check = func() {
+		now := s.Link.View.State().TopologyByID(t.ID)
+		if now == nil || int(slot) >= len(now.Slots) || now.Slots[slot].Revision != t.Slots[slot].Revision || hopeless() {
+			cancel()
+		} else if !stopped.Load() {
+			time.AfterFunc(2*pollInterval, check)
+		}
+	}
+	first := time.AfterFunc(2*pollInterval, check)
+	return func() { stopped.Store(true); first.Stop() }
 }
 
 // deliver makes one attempt. It gives up when the slot moves, since the node that
@@ -161,17 +194,9 @@ func (s *server) deliver(ctx context.Context, t *catalog.Topology, slot meta.Slo
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	began := time.Now()
-	var check func()
-	check = func() {
-		now := s.Link.View.State().TopologyByID(t.ID)
-		moved := now == nil || int(slot) >= len(now.Slots) || now.Slots[slot].Revision != placed.Revision
-		if moved || send.Producer != "" && s.Link.Leader() == "" && time.Since(began) > 3*strayPatience {
-			cancel()
-		} else if ctx.Err() == nil {
-			time.AfterFunc(2*pollInterval, check)
-		}
-	}
-	defer time.AfterFunc(2*pollInterval, check).Stop()
+	defer s.watchSlot(t, slot, cancel, func() bool {
+		return send.Producer != "" && s.Link.Leader() == "" && time.Since(began) > 3*strayPatience
+	})()
 
 	if node.ID == s.Link.Self {
 		return s.Agent.Send(ctx, t.ID, slot, send, records)

@@ -78,6 +78,8 @@ type Intake struct {
 
 	producers producers
 
+	answerer Answerer
+
 	onAck, onFail func(id uint64)
 	outcomes      []acker.Outcome
 	// calling is the outcome whose callback is running.

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"bytes"
+	"context"
 
 	"github.com/spate-stream/spate/acker"
 )
@@ -22,6 +23,23 @@ func (in *Intake) OnCommit(f func(cursor []byte)) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.onCommit = f
+}
+
+// An Answerer returns the answer to a request, as JSON.
+type Answerer func(ctx context.Context, request *Tuple) ([]byte, error)
+
+// OnAsk sets the spout's callback for requests.
+func (in *Intake) OnAsk(f Answerer) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.answerer = f
+}
+
+// Answerer returns what OnAsk set, or nil.
+func (in *Intake) Answerer() Answerer {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.answerer
 }
 
 // Committed queues a cursor for the spout's callback, in place of any that waits.

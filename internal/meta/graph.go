@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -23,7 +24,7 @@ type Graph struct {
 	DiskLimit  int64       `json:"disk_limit"`
 	Components []Component `json:"components"`
 	Edges      []Edge      `json:"edges"`
-	// Files are the paths that every worker node must see.
+	// Files are the paths that components read and write.
 	Files []File `json:"files,omitempty"`
 }
 
@@ -54,6 +55,11 @@ type Component struct {
 	// Follows names the component in whose goroutines this bolt runs. Both have
 	// the same parallelism, and tasks of equal index must share a slot.
 	Follows string `json:"follows,omitempty"`
+
+	// Asked marks a spout that takes requests, and Answers names it in the bolt that
+	// answers them. That bolt Follows it, though in goroutines of its own.
+	Asked   bool   `json:"asked,omitempty"`
+	Answers string `json:"answers,omitempty"`
 
 	// EventTime is set for a spout whose records have event times.
 	EventTime *EventTime `json:"event_time,omitempty"`
@@ -106,6 +112,16 @@ type File struct {
 	Path      string `json:"path"`
 	// Write means that only the folder has to exist.
 	Write bool `json:"write,omitempty"`
+	// Node, if set, is the one node that has the file, and serves it to the workers.
+	Node NodeName `json:"node,omitempty"`
+}
+
+// Abs returns the file's path, given the folder from which it was submitted.
+func (f File) Abs(dir string) string {
+	if filepath.IsAbs(f.Path) {
+		return filepath.Clean(f.Path)
+	}
+	return filepath.Join(dir, f.Path)
 }
 
 // An Include is a file or folder that is uploaded with a program.

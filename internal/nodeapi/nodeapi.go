@@ -63,6 +63,11 @@ const (
 	StatePath = Prefix + "state/"
 	// SendPath, followed by TOPOLOGY-ID/SLOT, is workerapi.SendPath for that worker.
 	SendPath = Prefix + "send/"
+	// TailPath and AskPath are the same for workerapi.TailPath and workerapi.AskPath.
+	TailPath = Prefix + "tail/"
+	AskPath  = Prefix + "ask/"
+	// FilesPath, followed by a topology's id, is workerapi.FilesPath for this node's files.
+	FilesPath = Prefix + "files/"
 	// LogsPath, followed by a topology's id, gets client.LogLine as JSON Lines.
 	// Its query has tail and follow.
 	LogsPath = Prefix + "logs/"

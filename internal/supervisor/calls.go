@@ -2,8 +2,6 @@ package supervisor
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"net/http"
 
 	"github.com/spate-stream/spate/internal/meta"
@@ -57,19 +55,4 @@ func (p *process) hello(_ context.Context, d workerapi.Description) (workerapi.S
 			d.Protocol, workerapi.Protocol)
 	}
 	return p.setup, nil
-}
-
-func (p *process) send(req *http.Request) (receipt workerapi.Receipt, err error) {
-	resp, err := p.caller.Client.Do(req)
-	if err != nil {
-		return receipt, fmt.Errorf("pass the records to worker %d: %w", p.setup.Slot, err)
-	}
-	defer resp.Body.Close()
-	if err := rpc.ReadError(resp); err != nil {
-		return receipt, err
-	}
-	if err := json.NewDecoder(resp.Body).Decode(&receipt); err != nil {
-		return receipt, fmt.Errorf("read the receipt from worker %d: %w", p.setup.Slot, err)
-	}
-	return receipt, nil
 }

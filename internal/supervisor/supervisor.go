@@ -12,6 +12,7 @@ package supervisor
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -161,19 +162,40 @@ func (s *Supervisor) Report(ctx context.Context, key Key) (meta.Report, meta.Gen
 	return report, meta.Generation(p.incarnation.Load()), err
 }
 
-// Send passes records to a slot's worker. While there is none it fails with
-// rpc.Unavailable, before reading body. Give a *bytes.Reader where there is
-// one: for a body of unknown length the worker sets aside room for the largest.
-func (s *Supervisor) Send(ctx context.Context, key Key, send workerapi.Send, body io.Reader) (workerapi.Receipt, error) {
+// Call makes a request of a slot's worker, and returns the reply's body. While there
+// is no worker it fails with rpc.Unavailable, before reading body.
+func (s *Supervisor) Call(ctx context.Context, key Key, method, path string, body io.Reader) (io.ReadCloser, error) {
 	p, err := s.registered(key)
 	if err != nil {
-		return workerapi.Receipt{}, err
+		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, p.caller.URL+workerapi.SendPath+"?"+send.Query(), body)
+	req, err := http.NewRequestWithContext(ctx, method, p.caller.URL+path, body)
 	if err != nil {
-		return workerapi.Receipt{}, err
+		return nil, err
 	}
-	return p.send(req)
+	resp, err := p.caller.Client.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("worker %d did not answer: %w", key.Slot, errors.Unwrap(err))
+	}
+	if err := rpc.ReadError(resp); err != nil {
+		resp.Body.Close()
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+// Send passes records to a slot's worker, as Call does. Give a *bytes.Reader where there
+// is one: for a body of unknown length the worker sets aside room for the largest.
+func (s *Supervisor) Send(ctx context.Context, key Key, send workerapi.Send, body io.Reader) (receipt workerapi.Receipt, err error) {
+	reply, err := s.Call(ctx, key, http.MethodPost, workerapi.SendPath+"?"+send.Query(), body)
+	if err != nil {
+		return receipt, err
+	}
+	defer reply.Close()
+	if err := json.NewDecoder(reply).Decode(&receipt); err != nil {
+		return receipt, fmt.Errorf("read the receipt from worker %d: %w", key.Slot, err)
+	}
+	return receipt, nil
 }
 
 func (s *Supervisor) registered(key Key) (*process, error) {

@@ -28,12 +28,12 @@ var errStarting = rpc.Errorf(rpc.Unavailable, "the worker is starting")
 type server struct {
 	*http.ServeMux
 	// worker is nil until the process has registered.
-	worker  atomic.Pointer[worker.Worker]
-	sending *semaphore.Weighted
+	worker          atomic.Pointer[worker.Worker]
+	sending, asking *semaphore.Weighted
 }
 
 func newServer() *server {
-	s := &server{ServeMux: http.NewServeMux(), sending: semaphore.NewWeighted(maxSending)}
+	s := &server{ServeMux: http.NewServeMux(), sending: semaphore.NewWeighted(maxSending), asking: semaphore.NewWeighted(maxAskingBytes)}
 	workerapi.Report.Handle(s.ServeMux, func(context.Context, rpc.Empty) (meta.Report, error) {
 		w := s.worker.Load()
 		if w == nil {
@@ -41,22 +41,19 @@ func newServer() *server {
 		}
 		return w.Report(), nil
 	})
-	s.HandleFunc("POST "+workerapi.SendPath, func(w http.ResponseWriter, r *http.Request) {
-		receipt, err := s.send(w, r)
-		if err != nil {
-			rpc.WriteError(w, err)
-			return
+	s.route("POST "+workerapi.SendPath, func(w *worker.Worker, rw http.ResponseWriter, r *http.Request) error {
+		receipt, err := s.send(w, rw, r)
+		if err == nil {
+			rpc.WriteJSON(rw, http.StatusOK, receipt)
 		}
-		rpc.WriteJSON(w, http.StatusOK, receipt)
+		return err
 	})
+	s.route("GET "+workerapi.TailPath, tail)
+	s.route("POST "+workerapi.AskPath, s.ask)
 	return s
 }
 
-func (s *server) send(rw http.ResponseWriter, r *http.Request) (receipt workerapi.Receipt, err error) {
-	w := s.worker.Load()
-	if w == nil {
-		return receipt, errStarting
-	}
+func (s *server) send(w *worker.Worker, rw http.ResponseWriter, r *http.Request) (receipt workerapi.Receipt, err error) {
 	send, err := workerapi.ParseSend(r)
 	if err != nil {
 		return receipt, err
