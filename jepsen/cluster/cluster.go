@@ -8,6 +8,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -29,8 +31,6 @@ type Options struct {
 	Shape       dev.Shape
 	// Off lists the mechanisms to switch off.
 	Off []fault.Mechanism
-	// Env holds NAME=VALUE settings for the nodes.
-	Env []string
 }
 
 // A Cluster keeps its nodes running, as an init system would, but for those that
@@ -64,7 +64,7 @@ func Up(ctx context.Context, o Options) (_ *Cluster, err error) {
 	}
 	c.dev, err = dev.Up(ctx, dev.Options{
 		Dir: o.Dir, Binary: o.Binary, Shape: o.Shape, OwnIPs: true, Attached: true,
-		Env: func(n dev.Node) []string { return slices.Concat(c.faults.Env(n.Name), o.Env) },
+		Env: func(n dev.Node) []string { return c.faults.Env(n.Name) },
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start a cluster: %w", err)
@@ -119,8 +119,15 @@ func (c *Cluster) Names(role client.Role) (names []string) {
 	return names
 }
 
-// LogPath returns the file that a node prints to.
-func (c *Cluster) LogPath(name string) string { return c.dev.LogPath(name) }
+// Logs lists the files, under Dir, that nodes and workers print to. A wipe takes
+// a worker's, but its node's log still says how it ended.
+func (c *Cluster) Logs() (paths []string) {
+	for _, pattern := range []string{"logs/*.log", "nodes/*/workers/output/*/*.log"} {
+		found, _ := fs.Glob(os.DirFS(c.Dir()), pattern) // The patterns are sound.
+		paths = append(paths, found...)
+	}
+	return paths
+}
 
 // Client returns an admin client that starts with the first'th node, and goes on
 // to others up to a count of nodes. Network faults do not stand in its way.

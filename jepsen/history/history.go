@@ -13,7 +13,7 @@ type History struct {
 	Faults []nemesis.Record `json:"faults"`
 	// Stalls lists what did not happen in time, though a majority was well.
 	Stalls []string `json:"stalls,omitempty"`
-	// Panics holds the lines of the nodes' logs that tell of one.
+	// Panics holds the lines of logs that tell of one.
 	Panics []string `json:"panics,omitempty"`
 
 	Sends []Send `json:"sends"`

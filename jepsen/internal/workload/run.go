@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"regexp"
 	"sync"
@@ -215,16 +216,15 @@ func (r *run) drain(ctx context.Context) error {
 
 var panicked = regexp.MustCompile(`panic:|panic serving|fatal error:|DATA RACE`)
 
-// findPanics reads the nodes' logs, which also say how their workers ended.
 func (r *run) findPanics() error {
-	for _, n := range r.cluster.Nodes() {
-		log, err := os.ReadFile(r.cluster.LogPath(n.Name))
-		if err != nil {
+	for _, path := range r.cluster.Logs() {
+		log, err := fs.ReadFile(os.DirFS(r.cluster.Dir()), path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 		for line := range bytes.Lines(log) {
 			if panicked.Match(line) {
-				r.history.Panics = append(r.history.Panics, fmt.Sprintf("%s: %.300s", n.Name, bytes.TrimSpace(line)))
+				r.history.Panics = append(r.history.Panics, fmt.Sprintf("%s: %.300s", path, bytes.TrimSpace(line)))
 			}
 		}
 	}
