@@ -43,6 +43,10 @@ func crash(point string) schedule.Fault {
 	return schedule.Fault{Kind: schedule.Crash, Nodes: everyone, Point: point}
 }
 
+func delay(node string) schedule.Fault {
+	return schedule.Fault{Kind: schedule.Delay, Nodes: []string{node}, Lag: 300 * time.Millisecond}
+}
+
 // once lets the topology run for a moment, and then plays one episode.
 func once(holdMillis int, faults ...schedule.Fault) schedule.Schedule {
 	return schedule.Schedule{Episodes: []schedule.Episode{{Hold: 1500 * time.Millisecond}, {Faults: faults, Hold: time.Duration(holdMillis) * time.Millisecond}}}
@@ -54,7 +58,7 @@ var mutants = []mutant{
 	{fault.LogChecksum, by{check.NothingInvented}, stateless, once(0, at(schedule.DataCut, "node-2"), after(400, at(schedule.Kill, everyone...)),
 		schedule.Fault{Kind: schedule.Damage, Nodes: everyone[:1], Files: schedule.LogFiles, Harm: schedule.Rot})},
 	{fault.LogRepair, by{check.Progress}, stateless, once(0, at(schedule.Wipe, "node-1"))},
-	{fault.Fencing, by{check.OneOwner}, stateless, once(4000, at(schedule.ControlCut, "node-1"))},
+	{fault.Fencing, by{check.OneOwner}, stateless, once(4000, at(schedule.ControlCut, "node-1"), delay("node-1"))},
 	{fault.Replay, by{check.NothingLost}, stateless, once(0, at(schedule.KillWorker, "node-1"))},
 	{fault.Dedupe, by{check.LedgerBalances}, stateless, once(500, crash("send.before-confirm"), crash("send.before-confirm"))},
 	{fault.Failover, by{check.Progress}, stateless, schedule.Schedule{Lasting: []schedule.Fault{at(schedule.Kill, "node-1")}}},
@@ -62,7 +66,7 @@ var mutants = []mutant{
 	{fault.RaftApply, by{check.ReplicasAgree}, stateless, schedule.Schedule{}},
 	{fault.Restore, by{check.ExactState, check.QueriesAdvance}, exact, once(0, after(1000, at(schedule.KillWorker, "node-1")))},
 	{fault.Restore, by{check.WordCounts}, wordcount, schedule.Schedule{Episodes: []schedule.Episode{{Faults: []schedule.Fault{at(schedule.KillWorker, "node-1")}}}}},
-	{fault.Alignment, by{check.ExactState}, exact, once(0, schedule.Fault{Kind: schedule.Delay, Nodes: everyone[2:], Lag: 300 * time.Millisecond}, after(2500, at(schedule.KillWorker, "node-1")))},
+	{fault.Alignment, by{check.ExactState}, exact, once(0, delay("node-3"), after(2500, at(schedule.KillWorker, "node-1")))},
 	{fault.HoldOutput, by{check.HeldOnce}, exact, once(1500, crash("state.stored"), after(1500, crash("state.stored")))},
 	{fault.Watermark, by{check.ExactWindows}, exact, once(0)},
 }
