@@ -14,6 +14,7 @@ import (
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/demo"
 	"github.com/spate-stream/spate/internal/dev"
+	"github.com/spate-stream/spate/internal/ui"
 )
 
 func (a *app) demo() *cobra.Command {
@@ -72,6 +73,9 @@ func (a *app) showDemo(ctx context.Context, dir string, limit time.Duration) (er
 	if _, err := a.deploy(ctx, c, file, client.Submission{}); err != nil {
 		return err
 	}
-	link := ""
+	link, err := ui.Link(ctx, c)
+	if err != nil {
+		return err
+	}
 	return demo.Show{Cluster: cluster, Client: c, Link: link, Duration: limit, In: os.Stdin, Out: os.Stdout}.Run(ctx)
 }

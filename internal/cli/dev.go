@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spate-stream/spate/internal/dev"
+	"github.com/spate-stream/spate/internal/ui"
 )
 
 const defaultDevDir = ".spate"
@@ -57,7 +58,11 @@ that other commands use unless they are given another.`,
 		if err != nil {
 			return err
 		}
-		a.print("cluster %s is ready; its context is %s\n", status.Cluster, cluster.ContextPath())
+		link, err := ui.Link(ctx, c)
+		if err != nil {
+			return err
+		}
+		a.print("cluster %s is ready; its context is %s\nWeb UI: %s\n", status.Cluster, cluster.ContextPath(), link)
 		if err := rememberDev(cluster.Dir()); err != nil {
 			a.say("warning: other commands will need --context, since this cluster could not be noted as the last started: %v", err)
 		}

@@ -78,6 +78,7 @@ func TestTheDemoWithoutATerminalSurvivesItsHintAndCleansUp(t *testing.T) {
 	s.lines = bufio.NewScanner(must(s.StdoutPipe()))
 	s.Stderr = s.Stdout
 	must(0, s.Start())
+	s.expect(`^Web UI: https?://127\.0\.0\.1:\d+/`)
 	hinted := func(what string) int { return must(strconv.Atoi(s.expect(`kill -9 (\d+) +# ` + what)[0])) }
 	leader, other := hinted("the leader"), hinted("another node")
 	must(0, syscall.Kill(other, syscall.SIGKILL))
