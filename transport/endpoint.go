@@ -42,9 +42,14 @@ type Endpoint struct {
 	client   *tls.Config
 }
 
-// Listen binds a free port of host. The TLS configs decide who may connect.
+// Listen binds any free port of host. The TLS configs decide who may connect.
 func Listen(host string, server, client *tls.Config) (*Endpoint, error) {
-	socket, err := net.ListenPacket("udp", net.JoinHostPort(host, "0"))
+	return Ports{}.Listen(host, server, client)
+}
+
+// Listen binds one of the ports.
+func (p Ports) Listen(host string, server, client *tls.Config) (*Endpoint, error) {
+	socket, err := p.bind(host)
 	if err != nil {
 		return nil, fmt.Errorf("listen for tuples: %w", err)
 	}
