@@ -45,7 +45,7 @@ export function sampleTab(topology, signal) {
   const choice = select("stream", streams.map((s) => (s.stream === "default" ? s.component : `${s.component}: ${s.stream}`)));
   return inquiry("A sample of a stream", [field("Stream", choice), h("button", { class: "primary" }, "Sample again")], signal, async (own, show) => {
     const { component, stream } = streams[choice.selectedIndex];
-    const reply = await request(`${pathOf(topology, "streams", component)}?${new URLSearchParams({ stream })}`, own);
+    const reply = await request(`${pathOf(topology, "streams", component)}?${new URLSearchParams({ stream, rate: String(sampleSize) })}`, own);
     const tuples = [];
     let event = "";
     for await (const some of lines(reply)) {
