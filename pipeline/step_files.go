@@ -17,6 +17,7 @@ func addFiles(r *Registry) {
 
 type fileSpoutSettings struct {
 	Path     string `yaml:"path,required,short" doc:"A file, a pattern such as logs/*.gz, or - for standard input."`
+	Node     string `yaml:"node" doc:"The worker node that has the files. Without one, every worker node must see them."`
 	Format   Format `yaml:"format" doc:"How to read records. The default is lines."`
 	Follow   bool   `yaml:"follow" doc:"Goes on reading as the files grow and are rotated."`
 	Encoding string `yaml:"encoding" doc:"That of files with no byte-order mark, such as windows-1252. The default is UTF-8."`
@@ -24,7 +25,7 @@ type fileSpoutSettings struct {
 
 func planFileSpout(s *Step, c *fileSpoutSettings) Spout {
 	f, output := s.Reader(&c.Format, format.Lines{})
-	in := file.Input{Path: s.filePath(c.Path), Format: f, Follow: c.Follow, Encoding: s.encoding(&c.Encoding)}
+	in := file.Input{Path: s.filePath(c.Path), Node: c.Node, Format: f, Follow: c.Follow, Encoding: s.encoding(&c.Encoding)}
 	if !s.broken {
 		s.Check(&c.Path, in.Validate())
 	}
@@ -70,12 +71,13 @@ func planHTTP(s *Step, _ *struct{}) Spout {
 
 type fileSinkSettings struct {
 	Path   string   `yaml:"path,required,short" doc:"The file, or - for standard output."`
+	Node   string   `yaml:"node" doc:"The worker node on which to write. Without one, every worker node must see the folder."`
 	Format Format   `yaml:"format" doc:"How to write records. The default is jsonl."`
 	Fields []string `yaml:"fields" doc:"The fields to write. The default is all."`
 }
 
 func planFileSink(s *Step, c *fileSinkSettings) Bolt {
-	out := file.Output{Path: s.filePath(c.Path), Format: s.Writer(&c.Format, &c.Fields), Fields: c.Fields}
+	out := file.Output{Path: s.filePath(c.Path), Node: c.Node, Format: s.Writer(&c.Format, &c.Fields), Fields: c.Fields}
 	if !s.broken {
 		s.Check(c, out.Validate())
 	}

@@ -1,7 +1,9 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -63,6 +65,7 @@ func (t *Topology) check(g *meta.Graph) []string {
 		}
 		tasks, edges = tasks+min(g.Components[i].Parallelism, meta.MaxTasks+1), edges[len(c.inputs):]
 	}
+	k.outputs()
 	k.subject = ""
 	k.unless(tasks <= meta.MaxTasks, "there are more than %d tasks", meta.MaxTasks)
 	if len(k.mistakes) == 0 { // Any other mistake could cut a bolt off, and is the one to name.
@@ -96,6 +99,20 @@ func (k *checker) component(c *component, built *meta.Component) {
 			k.unless(field != "", "the stream %q has a field with no name", s.Name)
 			k.unless(slices.Index(s.Fields, field) == j, "the stream %q has the field %q twice", s.Name, field)
 		}
+	}
+}
+
+// outputs checks that no two components write one file. They may share a device.
+func (k *checker) outputs() {
+	writers := map[meta.File]string{}
+	for _, f := range k.graph.Files {
+		if !f.Write || f.Path == "-" || strings.HasPrefix(f.Path, "/dev/") {
+			continue
+		}
+		file := meta.File{Path: filepath.Clean(f.Path), Node: f.Node}
+		writers[file] = cmp.Or(writers[file], f.Component)
+		k.subject = fmt.Sprintf("bolt %q: ", f.Component)
+		k.unless(writers[file] == f.Component, "%q writes %s too; give one bolt both inputs", writers[file], f.Path)
 	}
 }
 

@@ -175,3 +175,10 @@ func (r Record) Reject(reason error, text string) error {
 	r.env.Stream, r.env.Direct = flow.Unreadable, 0
 	return r.Emit(String(reason.Error()), String(text[:min(len(text), 64<<10)]))
 }
+
+// Skip moves the cursor with no record, as to note where a spout began that starts
+// at its source's end. It counts as one that was read.
+func (r Record) Skip() error {
+	r.env.Stream, r.env.Direct = flow.Unreadable, 0
+	return r.Emit()
+}

@@ -81,16 +81,16 @@ func queueFiles(m *merge, pattern string) ([]place, error) {
 		return nil, err
 	}
 	if !isPattern(m.in.Path) {
-		return []place{{name: files[0].name}}, nil
+		return []place{{name: files[0].Name}}, nil
 	}
 	var queue []place
 	for _, file := range files {
-		if hashName(file.name)%uint64(m.turn.of) != uint64(m.turn.index) {
+		if hashName(file.Name)%uint64(m.turn.of) != uint64(m.turn.index) {
 			continue
 		}
-		p := place{name: file.name}
+		p := place{name: file.Name}
 		if m.timed {
-			if p.first, err = firstTime(m, file.name); err != nil {
+			if p.first, err = firstTime(m, file.Name); err != nil {
 				return nil, err
 			}
 		}

@@ -3,108 +3,39 @@ package file
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
-	"github.com/google/renameio/v2"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/nodefile"
+	"github.com/spate-stream/spate/topology"
 )
 
-// A disk is all that the connector needs of the place where its files are.
-type disk interface {
-	Glob(pattern string) ([]string, error)
-	Stat(name string) (info, error)
-	Open(name string) (handle, error)
-	// Edit opens a file for writing too, and makes it and its folder if need be.
-	Edit(name string) (handle, error)
-	// Replace gives a file its content, all at once and durably.
-	Replace(name string, content io.Reader) error
-	Remove(name string) error
-}
+type (
+	disk      = nodefile.Disk
+	localDisk = nodefile.Local
+	handle    = nodefile.Handle
+	info      = nodefile.Info
+	fileID    = nodefile.ID
+)
 
-// A handle is an open file. It stays with the file when that is renamed or deleted.
-type handle interface {
-	io.ReaderAt
-	io.WriterAt
-	io.Closer
-	Info() (info, error)
-	Truncate(size int64) error
-	Sync() error
-}
+// isRemote reports whether a task reaches its files through a node. In a local run,
+// all are on this machine.
+func isRemote(task *topology.Task, node string) bool { return node != "" && task.Node.Client != nil }
 
-// A fileID tells a file from the others that exist beside it, whatever its name.
-type fileID uint64
-
-type info struct {
-	name     string
-	id       fileID
-	size     int64
-	modified time.Time
-	kind     fs.FileMode
-}
-
-// localDisk is the file system of the worker's own machine.
-type localDisk struct{}
-
-type localFile struct{ *os.File }
-
-func describe(name string, stat fs.FileInfo, err error) (info, error) {
-	if err != nil {
-		return info{}, err
+func checkNode(node, path string) error {
+	if node == "" {
+		return nil
 	}
-	// The device is left out, since machines number a shared one differently.
-	return info{name, fileID(stat.Sys().(*syscall.Stat_t).Ino), stat.Size(), stat.ModTime(), stat.Mode().Type()}, nil
-}
-
-func (f localFile) Info() (info, error) {
-	stat, err := f.Stat()
-	return describe(f.Name(), stat, err)
-}
-
-func (localDisk) Glob(pattern string) ([]string, error) { return filepath.Glob(pattern) }
-
-func (localDisk) Remove(name string) error { return os.Remove(name) }
-
-func (localDisk) Stat(name string) (info, error) {
-	stat, err := os.Stat(name)
-	return describe(name, stat, err)
-}
-
-func (localDisk) Open(name string) (handle, error) {
-	f, err := os.Open(name)
-	return localFile{f}, err
-}
-
-func (localDisk) Edit(name string) (handle, error) {
-	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
-		return nil, err
+	if path == Standard {
+		return errors.New("standard input and output cannot be tied to a node")
 	}
-	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o666)
-	return localFile{f}, err
-}
-
-func (localDisk) Replace(name string, content io.Reader) error {
-	dir, err := os.Open(filepath.Dir(name))
-	if err != nil {
-		return err
+	if err := meta.CheckName(node); err != nil {
+		return fmt.Errorf("the node: %w", err)
 	}
-	defer dir.Close()
-	f, err := renameio.NewPendingFile(name, renameio.WithTempDir(dir.Name()), renameio.WithPermissions(0o666))
-	if err != nil {
-		return err
-	}
-	defer f.Cleanup() //nolint:errcheck // It leaves at worst a temporary file.
-	if _, err := io.Copy(f, content); err != nil {
-		return err
-	}
-	if err := f.CloseAtomicallyReplace(); err != nil {
-		return err
-	}
-	return dir.Sync()
+	return nil
 }
 
 const wildcards = `*?[\`
@@ -117,7 +48,7 @@ var escape = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `\`, `\\`).Rep
 // list returns the regular files that match a pattern, by name. As in a shell, a
 // wildcard matches no leading dot, and a file whose name only looks like a pattern is found too.
 func list(d disk, pattern string) ([]info, error) {
-	if file, err := d.Stat(pattern); err == nil && file.kind.IsDir() {
+	if file, err := d.Stat(pattern); err == nil && file.Kind.IsDir() {
 		return nil, fmt.Errorf("%s is a folder; to read its files, give the path %s", pattern, filepath.Join(pattern, "*"))
 	} else if err == nil {
 		return []info{file}, nil
@@ -133,7 +64,7 @@ func list(d disk, pattern string) ([]info, error) {
 		if isHidden(name) && !isHidden(pattern) {
 			continue
 		}
-		if file, err := d.Stat(name); err == nil && file.kind.IsRegular() {
+		if file, err := d.Stat(name); err == nil && file.Kind.IsRegular() {
 			files = append(files, file)
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -155,9 +86,12 @@ func find(d disk, pattern string) ([]info, error) {
 
 // isPipe reports whether a path can only be read or written from front to back, once.
 func isPipe(d disk, path string) bool {
+	if _, remote := d.(*nodefile.Remote); remote {
+		return false // A node serves only regular files.
+	}
 	if path == Standard || strings.HasPrefix(path, "/dev/std") || strings.HasPrefix(path, "/dev/fd/") {
 		return true
 	}
 	file, err := d.Stat(path)
-	return err == nil && file.kind&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0
+	return err == nil && file.Kind&(fs.ModeNamedPipe|fs.ModeCharDevice) != 0
 }

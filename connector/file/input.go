@@ -20,6 +20,9 @@ const Standard = "-"
 type Input struct {
 	// Path is a file, a pattern as for filepath.Glob, or Standard.
 	Path string
+	// Node, if set, names the worker node that has the files. It serves them to the
+	// spout's tasks wherever they run, and while it is down they wait.
+	Node string
 	// Format is format.Lines by default.
 	Format format.Format
 	// Fields are the members to emit; see format.Select.
@@ -43,7 +46,7 @@ func (in Input) resolve() (Input, error) {
 	} else if in.Path == "" {
 		errs[1] = errors.New("the path is empty")
 	}
-	return in, errors.Join(errs[:]...)
+	return in, errors.Join(errs[0], errs[1], checkNode(in.Node, in.Path))
 }
 
 // Validate reports what is wrong with the settings, without looking at any file.
@@ -70,7 +73,7 @@ func (in Input) Each(f func(values []topology.Value) error) error {
 		return err
 	}
 	for _, file := range files {
-		if err := in.eachOf(file.name, f); err != nil {
+		if err := in.eachOf(file.Name, f); err != nil {
 			return err
 		}
 	}

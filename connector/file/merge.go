@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/internal/nodefile"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -14,8 +15,10 @@ import (
 type merge struct {
 	in   Input
 	disk disk
-	out  *topology.Source
-	turn turn
+	// remote is the disk, if it is another node's.
+	remote *nodefile.Remote
+	out    *topology.Source
+	turn   turn
 	// timed means that the earliest record of all files goes first.
 	timed  bool
 	tracks []*track
@@ -45,6 +48,7 @@ func newMerge(in Input, d disk, out *topology.Source, stored cursor) *merge {
 		in: in, disk: d, out: out, cursor: stored, timed: task.Self.Component.EventTime != nil,
 		turn: turn{int64(task.Index()), int64(task.Parallelism())},
 	}
+	m.remote, _ = d.(*nodefile.Remote)
 	for _, mark := range stored.marks {
 		m.tracks = append(m.tracks, &track{mark: mark})
 	}
@@ -91,7 +95,7 @@ func (m *merge) attach(t *track, name string) error {
 		s.close()
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	t.stream, t.id, m.encoded = s, file.id, nil
+	t.stream, t.id, m.encoded = s, file.ID, nil
 	return nil
 }
 
@@ -121,6 +125,10 @@ func (m *merge) earliest() (next *track) {
 
 // emit sends a ready track's record.
 func (m *merge) emit(t *track) error {
+	// Files seem to go when their node does, and no cursor may record that.
+	if m.remote != nil && m.remote.Err() != nil {
+		return m.remote.Err()
+	}
 	if m.encoded == nil {
 		m.cursor.marks = m.cursor.marks[:0]
 		for i, t := range m.tracks {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/internal/nodefile"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/topology"
 )
@@ -19,6 +20,9 @@ type Output struct {
 	// Path is a file, or Standard. With several tasks, the others write beside it:
 	// out.csv, out-1.csv and so on, with gaps in the numbers.
 	Path string
+	// Node, if set, names the worker node on which to write, wherever the tasks run.
+	// While it is down they wait.
+	Node string
 	// Format is format.JSONL by default.
 	Format format.Writable
 	// Fields are the members to write; see format.NewWriter.
@@ -29,6 +33,9 @@ type Output struct {
 func (out Output) Validate() error {
 	if out.Path == "" {
 		return errors.New("the path is empty")
+	}
+	if err := checkNode(out.Node, out.Path); err != nil {
+		return err
 	}
 	if readable, ok := out.Format.(format.CSV); ok {
 		_, err := readable.NewParser(nil)
@@ -63,7 +70,7 @@ type sink struct {
 	out Output
 }
 
-func (s sink) Declare(spec *topology.BoltSpec) { spec.Writes(s.out.Path) }
+func (s sink) Declare(spec *topology.BoltSpec) { spec.Writes(s.out.Path).OnNode(s.out.Node) }
 
 // table returns the format if its columns come from a file's first records.
 func (out Output) table() format.Tabular {
@@ -96,27 +103,51 @@ type publisher struct {
 	shelf  shelf
 	pipe   *pipe // nil for a file
 	writer *format.Writer
+	task   *topology.Task
+	// remote is the shelf's disk, if that is another node's.
+	remote *nodefile.Remote
 	// Seal and Publish each have a buffer, since they run at the same time.
 	sealed, published []byte
 }
 
 func (out Output) open(d disk, task *topology.Task, toPipe *pipe) (state.Publisher, error) {
 	p := &publisher{
-		Output: out, path: task.Path(out.Path), writer: format.NewWriter(out.Format, out.Fields),
+		Output: out, task: task, path: task.Path(out.Path), writer: format.NewWriter(out.Format, out.Fields),
 		shelf: shelf{d, owner{task.Graph.Name, task.Component(), task.Topology()}, task.Logger()},
 	}
 	if out.Path == Standard {
 		p.path = Standard
 	}
-	if isPipe(d, p.path) {
+	if !isRemote(task, out.Node) && isPipe(d, p.path) {
 		p.pipe = toPipe
 	} else if task.Index() == 0 {
 		// No task publishes before this one has passed a checkpoint.
-		if err := p.shelf.prepare(p.path); err != nil {
-			return state.Publisher{}, err
+		err := p.connect()
+		if err == nil {
+			err = p.shelf.prepare(p.path)
+		}
+		if err != nil {
+			return state.Publisher{}, errors.Join(err, p.close())
 		}
 	}
-	return state.Publisher{Encode: p.encode, Seal: p.seal, Publish: p.publish}, nil
+	return state.Publisher{Encode: p.encode, Seal: p.seal, Publish: p.publish, Close: p.close}, nil
+}
+
+// connect gives the shelf a way to its node, if it needs one and has none that works.
+func (p *publisher) connect() (err error) {
+	if !isRemote(p.task, p.Node) || p.remote != nil && p.remote.Err() == nil {
+		return nil
+	}
+	p.remote, err = nodefile.Dial(p.task.Context(), p.task.Node, p.Node, func() {})
+	p.shelf.disk = p.remote
+	return err
+}
+
+func (p *publisher) close() error {
+	if p.remote != nil {
+		p.remote.Close()
+	}
+	return nil
 }
 
 // encode makes a row: a line, or for a table the members, since which columns the
@@ -192,6 +223,9 @@ func (p *publisher) publish(ctx context.Context, b *state.Batch) error {
 	p.published = p.render(p.published[:0], b.Rows, at.Columns, b.Reject)
 	if p.pipe != nil {
 		return p.pipe.write(b.Part, at, header, p.published)
+	}
+	if err := p.connect(); err != nil {
+		return err
 	}
 	return p.shelf.write(ctx, partName(at.Path, b.Part), piece{at.Offset, header, p.published, b.Repeat})
 }

@@ -23,20 +23,20 @@ func stem(name string) string { return name[:rotationSuffix.FindStringIndex(name
 // Its text must then bear that out.
 type kinship func(t *track, file info) bool
 
-func sameFile(t *track, file info) bool { return file.id == t.id && !t.truncated }
+func sameFile(t *track, file info) bool { return file.ID == t.id && !t.truncated }
 
 func rotatedCopy(t *track, file info) bool {
-	return t.at.Offset > 0 && file.id != t.id && isRotated(t, file)
+	return t.at.Offset > 0 && file.ID != t.id && isRotated(t, file)
 }
 
 // sameName is for file systems whose ids change from one mount to the next.
 func sameName(t *track, file info) bool {
-	return t.at.Offset > 0 && !t.truncated && hashName(file.name) == t.nameHash
+	return t.at.Offset > 0 && !t.truncated && hashName(file.Name) == t.nameHash
 }
 
 func isRotated(t *track, file info) bool {
-	original := stem(file.name)
-	return original != file.name && hashName(original) == t.nameHash
+	original := stem(file.Name)
+	return original != file.Name && hashName(original) == t.nameHash
 }
 
 // survey brings the tracks into line with the files that there are.
@@ -48,7 +48,7 @@ func (f *follower) survey(now time.Time) error {
 	}
 	s := &survey{follower: f, now: now, matches: matches, matching: map[fileID]bool{}, taken: map[fileID]bool{}}
 	for _, file := range matches {
-		s.matching[file.id] = true
+		s.matching[file.ID] = true
 	}
 	var lost []*track
 	for _, t := range f.tracks {
@@ -111,39 +111,39 @@ func (s *survey) recover(lost []*track) error {
 // shortCopy is the kinship of a copy that lacks the last lines read before a
 // truncation, which were written after it was made. It moves the mark to the copy's end.
 func (s *survey) shortCopy(t *track, file info) bool {
-	if len(t.lostHead) == 0 || !rotatedCopy(t, file) || file.size == 0 || file.size >= t.at.Offset || !s.startsLike(file, t.lostHead) {
+	if len(t.lostHead) == 0 || !rotatedCopy(t, file) || file.Size == 0 || file.Size >= t.at.Offset || !s.startsLike(file, t.lostHead) {
 		return false
 	}
 	lines := t.at.Lines
 	t.at = format.Position{}
-	t.moveTo(format.Position{Offset: file.size, Lines: lines}, t.lostHead)
+	t.moveTo(format.Position{Offset: file.Size, Lines: lines}, t.lostHead)
 	return true
 }
 
 // claim gives tracks the files that are theirs, and returns those left without.
 func (s *survey) claim(tracks []*track, files []info, akin kinship) []*track {
 	return slices.DeleteFunc(tracks, func(t *track) bool {
-		return slices.ContainsFunc(files, func(file info) bool { return !s.taken[file.id] && akin(t, file) && s.take(t, file) })
+		return slices.ContainsFunc(files, func(file info) bool { return !s.taken[file.ID] && akin(t, file) && s.take(t, file) })
 	})
 }
 
 // take reports whether a file is the track's, and opens it if it can.
 func (s *survey) take(t *track, file info) bool {
-	err := s.attach(t, file.name)
+	err := s.attach(t, file.Name)
 	switch {
 	case errors.Is(err, errTruncated):
-		t.truncated = t.truncated || file.id == t.id
+		t.truncated = t.truncated || file.ID == t.id
 		return false
 	case errors.Is(err, format.ErrPending) && t.at.Offset > 0:
 		return false
 	case err == nil:
 		t.following = following{grew: s.now, trouble: t.trouble}
-	case file.id != t.id && !errors.Is(err, fs.ErrNotExist):
+	case file.ID != t.id && !errors.Is(err, fs.ErrNotExist):
 		return false // It cannot be compared, so it may be any file.
 	default: // If it has just been renamed again, the next survey finds it.
 		s.park(t, err)
 	}
-	s.taken[file.id], s.taken[t.id], t.retired = true, true, false
+	s.taken[file.ID], s.taken[t.id], t.retired = true, true, false
 	return true
 }
 
@@ -159,7 +159,7 @@ func (s *survey) watch(t *track) error {
 	if !t.departed {
 		return nil
 	}
-	succeeded := slices.ContainsFunc(s.matches, func(file info) bool { return file.size > 0 && hashName(file.name) == t.nameHash })
+	succeeded := slices.ContainsFunc(s.matches, func(file info) bool { return file.Size > 0 && hashName(file.Name) == t.nameHash })
 	if quiet := s.now.Sub(t.grew); quiet > longLinger || quiet > linger && succeeded {
 		t.scan.growing = false
 	}
@@ -177,22 +177,22 @@ func (s *survey) admitMissed(t *track) error {
 		return err
 	}
 	missed, err := s.beside()
-	missed = slices.DeleteFunc(missed, func(file info) bool { return !isRotated(t, file) || !file.modified.After(departed.modified) })
+	missed = slices.DeleteFunc(missed, func(file info) bool { return !isRotated(t, file) || !file.Modified.After(departed.Modified) })
 	return errors.Join(err, s.admit(missed))
 }
 
 // admit begins those of the files that have no track, the oldest first.
 func (s *survey) admit(files []info) error {
-	files = slices.DeleteFunc(slices.Clone(files), func(file info) bool { return s.taken[file.id] })
-	slices.SortStableFunc(files, func(a, b info) int { return a.modified.Compare(b.modified) })
+	files = slices.DeleteFunc(slices.Clone(files), func(file info) bool { return s.taken[file.ID] })
+	slices.SortStableFunc(files, func(a, b info) int { return a.Modified.Compare(b.Modified) })
 	for _, file := range files {
 		known := func(t *track) bool {
 			return t.retired && (sameFile(t, file) || rotatedCopy(t, file)) && s.take(t, file)
 		}
-		if s.taken[file.id] || slices.ContainsFunc(s.tracks, known) || s.mayBeCopy(file) {
+		if s.taken[file.ID] || slices.ContainsFunc(s.tracks, known) || s.mayBeCopy(file) {
 			continue
 		}
-		t := &track{mark: mark{id: file.id, nameHash: hashName(stem(file.name))}}
+		t := &track{mark: mark{id: file.ID, nameHash: hashName(stem(file.Name))}}
 		if err := s.add(t); err != nil {
 			return err
 		}
@@ -208,14 +208,14 @@ func (s *survey) mayBeCopy(file info) bool {
 		if t.stream == nil || len(t.head) == 0 || !isRotated(t, file) {
 			return false
 		}
-		rotating := s.now.Sub(file.modified) < linger || t.departed || t.scan.verify() != nil
+		rotating := s.now.Sub(file.Modified) < linger || t.departed || t.scan.verify() != nil
 		return rotating && s.startsLike(file, t.head)
 	})
 }
 
 // startsLike reports whether a file, which may be half written, agrees with a head as far as it goes.
 func (s *survey) startsLike(file info, head []byte) bool {
-	other, err := s.in.open(s.disk, file.name, true)
+	other, err := s.in.open(s.disk, file.Name, true)
 	if err != nil {
 		return true
 	}

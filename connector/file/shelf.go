@@ -108,7 +108,7 @@ func (s shelf) open(name string) (f outFile, err error) {
 		return f, err
 	}
 	file, err := f.Info()
-	f.name, f.size = name, file.size
+	f.name, f.size = name, file.Size
 	if err == nil { // The label is read last, since it is written first.
 		f.label, err = s.readLabel(name)
 	}

@@ -82,3 +82,15 @@ func TestSinkIsExactThroughRewindsAndASecondRun(t *testing.T) {
 		}
 	}
 }
+
+func TestTwoSinksCannotShareAFile(t *testing.T) {
+	for second, allowed := range map[[2]string]bool{{"./out.txt", ""}: false, {"out.txt", "a"}: true, {"other.txt", ""}: true} {
+		topo := topology.New("t")
+		in := topo.Spout("in", file.Lines("in.txt"))
+		topo.Bolt("first", file.Sink(file.Output{Path: "out.txt"})).Shuffle(in)
+		topo.Bolt("second", file.Sink(file.Output{Path: second[0], Node: second[1]})).Shuffle(in)
+		if _, err := topo.Build(); (err == nil) != allowed {
+			t.Errorf("%q: got %v", second, err)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/internal/nodefile"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -31,7 +32,16 @@ func Spout(in Input) topology.Spout {
 		if err != nil {
 			return err
 		}
-		return in.run(ctx, localDisk{}, out)
+		if !isRemote(out.Task(), in.Node) {
+			return in.run(ctx, localDisk{}, out)
+		}
+		// A node that is slow to answer may be down, and the task must not seem idle.
+		remote, err := nodefile.Dial(ctx, out.Task().Node, in.Node, out.Behind)
+		if err != nil {
+			return err
+		}
+		defer remote.Close()
+		return in.run(ctx, remote, out)
 	}}
 }
 
@@ -50,7 +60,7 @@ func (s spout) Declare(spec *topology.SpoutSpec) {
 	for isPattern(path) {
 		path = filepath.Dir(path)
 	}
-	spec.Reads(path)
+	spec.Reads(path).OnNode(s.in.Node)
 }
 
 func (in Input) run(ctx context.Context, d disk, out *topology.Source) error {

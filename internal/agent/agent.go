@@ -55,12 +55,14 @@ type Agent struct {
 	prober     prober
 	processes  atomic.Uint64
 	storing    *semaphore.Weighted
+	// serving bounds the sessions with this node's files.
+	serving *semaphore.Weighted
 }
 
 // Open checks the node's copies of logs. It runs no worker until Run.
 func Open(cfg Config) (*Agent, error) {
 	a := &Agent{cfg: cfg, prober: prober{deaf: make(map[catalog.NodeID]meta.NodeName), unlinked: make(map[meta.NodeName]time.Time)}}
-	a.storing = semaphore.NewWeighted(maxStoringBytes)
+	a.storing, a.serving = semaphore.NewWeighted(maxStoringBytes), semaphore.NewWeighted(maxFileSessions)
 	var err error
 	a.keeper, err = spoutlog.OpenKeeper(spoutlog.KeeperConfig{
 		Dir: filepath.Join(cfg.Dir, "logs"), Node: cfg.Name, Masters: logMasters{cfg.Link, nil}, Dial: cfg.Link.DialKeeper, Logger: cfg.Log,

@@ -46,6 +46,7 @@ func (a *Agent) Handle(mux *http.ServeMux) {
 	mux.HandleFunc("POST "+nodeapi.SendPath+"{topology}/{slot}", a.serveSend)
 	mux.HandleFunc("GET "+nodeapi.TailPath+"{topology}/{slot}", a.relay(workerapi.TailPath))
 	mux.HandleFunc("POST "+nodeapi.AskPath+"{topology}/{slot}", a.relay(workerapi.AskPath))
+	mux.HandleFunc("POST "+nodeapi.FilesPath+"{topology}", a.serveFiles)
 	mux.HandleFunc("GET "+nodeapi.LogsPath+"{topology}", a.serveLogs)
 }
 

@@ -108,7 +108,11 @@ func (a *app) printGraph(g *meta.Graph) error {
 		if f.Write {
 			use = "written by "
 		}
-		files.row(f.Path, use+f.Component, "every worker node must see it")
+		needs := "every worker node must see it"
+		if f.Node != "" {
+			needs = fmt.Sprintf("the node %s; %s waits while that is down", f.Node, f.Component)
+		}
+		files.row(f.Path, use+f.Component, needs)
 	}
 	return files.Flush()
 }
@@ -117,6 +121,8 @@ func (a *app) printGraph(g *meta.Graph) error {
 func guarantee(g *meta.Graph, path []string) string {
 	spout, last := g.Component(path[0]), g.Component(path[len(path)-1])
 	switch {
+	case spout.Asked:
+		return "at most once: a failure ends the request with an error"
 	case !slices.ContainsFunc(path, func(name string) bool { return g.Component(name).State != "" }):
 		return guarantees[spout.Spout]
 	case spout.Spout == meta.SelfReplaying || spout.Spout == meta.Unreliable:
@@ -139,6 +145,8 @@ var guarantees = map[meta.SpoutKind]string{
 
 func describeKind(c meta.Component) string {
 	switch {
+	case c.Asked:
+		return "spout of requests"
 	case c.Spout != "":
 		return string(c.Spout) + " spout"
 	case c.State == meta.Held:

@@ -5,7 +5,9 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -64,7 +66,7 @@ func (m *Master) prepare(ctx context.Context, state *catalog.State, s nodeapi.Su
 		c.Chosen = t.Chosen
 	}
 
-	if err := m.checkFiles(ctx, state.LiveWorkers(), s.Dir, s.Graph.Files); err != nil {
+	if err := m.checkFiles(ctx, state, s.Dir, s.Graph.Files); err != nil {
 		return c, err
 	}
 	err = m.cfg.Depot.Keep(ctx, c.Code)
@@ -129,17 +131,36 @@ func checkGraph(g *meta.Graph) error {
 	return nil
 }
 
-// checkFiles makes sure that the topology would find the same files on any node.
-func (m *Master) checkFiles(ctx context.Context, nodes []catalog.Node, dir string, files []meta.File) error {
-	if len(files) == 0 {
-		return nil
+// checkFiles makes sure that each file is on the node that it is tied to, or else the
+// same on any node. A node that is down has an outage, which the topology waits out.
+func (m *Master) checkFiles(ctx context.Context, state *catalog.State, dir string, files []meta.File) error {
+	byNode := map[meta.NodeName][]meta.File{}
+	for _, f := range files {
+		byNode[f.Node] = append(byNode[f.Node], f)
 	}
+	for _, name := range slices.Sorted(maps.Keys(byNode)) {
+		nodes := state.LiveWorkers()
+		if name != "" && !state.Nodes[name].Worker {
+			var names []meta.NodeName
+			for _, n := range state.SortedNodes(isWorker) {
+				names = append(names, n.Name)
+			}
+			return rpc.Errorf(rpc.Invalid, "%.80s is tied to the node %.80q, and the worker nodes are %q", byNode[name][0].Component, name, names)
+		} else if name != "" {
+			nodes = slices.DeleteFunc(nodes, func(n catalog.Node) bool { return n.Name != name })
+		}
+		if err := m.compareFiles(ctx, nodes, dir, byNode[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compareFiles makes sure that the nodes find the same at each path.
+func (m *Master) compareFiles(ctx context.Context, nodes []catalog.Node, dir string, files []meta.File) error {
 	paths := make([]string, len(files))
 	for i, f := range files {
-		if paths[i] = f.Path; !filepath.IsAbs(f.Path) {
-			paths[i] = filepath.Join(dir, f.Path)
-		}
-		if !filepath.IsAbs(paths[i]) {
+		if paths[i] = f.Abs(dir); !filepath.IsAbs(paths[i]) {
 			return rpc.Errorf(rpc.Invalid, "%.80s uses the relative path %q, so the submission needs an absolute dir", f.Component, f.Path)
 		}
 		if f.Write {
@@ -161,8 +182,16 @@ func (m *Master) checkFiles(ctx context.Context, nodes []catalog.Node, dir strin
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	const remedy = "a task may run on any worker node, so put it on storage that they all share"
 	for i, f := range files {
+		remedy := "check the path and the node's name"
+		if f.Node == "" {
+			holder := meta.NodeName("NAME")
+			if j := slices.IndexFunc(sights, func(seen []nodeapi.Sight) bool { return seen[i].Problem == "" }); j >= 0 {
+				holder = nodes[j].Name
+			}
+			remedy = fmt.Sprintf("a task may run on any worker node, so put it on storage that they all share, or name the node that has it: "+
+				"`node: %s` beside the path in a pipeline file, or `Node: %[1]q` in a file.Input or file.Output", holder)
+		}
 		for j, n := range nodes {
 			switch sight := sights[j][i]; {
 			case sight.Problem != "":

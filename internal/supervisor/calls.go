@@ -32,6 +32,7 @@ func (p *process) handler(session Session) http.Handler {
 	handle(p, mux, workerapi.GetBlob, session.GetBlob)
 	session.HandleLogs(mux)
 	session.HandleState(mux)
+	session.HandleFiles(mux)
 	return mux
 }
 

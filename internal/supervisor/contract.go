@@ -71,6 +71,8 @@ type Session interface {
 	// HandleLogs and HandleState add the calls about spout logs and files of state.
 	HandleLogs(mux *http.ServeMux)
 	HandleState(mux *http.ServeMux)
+	// HandleFiles adds the way to the files that are tied to nodes.
+	HandleFiles(mux *http.ServeMux)
 }
 
 // An Exit says why a worker is no longer running.

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"strconv"
 	"syscall"
@@ -29,3 +30,5 @@ func readUsage(pid int) (usage, error) {
 	}
 	return usage{resident: kib << 10, stopped: state[0] == 'T'}, nil
 }
+
+func ownProgram() (string, error) { return os.Executable() }

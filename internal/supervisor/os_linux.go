@@ -31,3 +31,7 @@ func readUsage(pid int) (usage, error) {
 	pages, err := strconv.ParseInt(string(fields[residentPages]), 10, 64)
 	return usage{resident: pages * int64(os.Getpagesize()), stopped: string(fields[state]) == "T"}, err
 }
+
+// ownProgram returns a path to this program that holds through an upgrade of its file,
+// and for a user who cannot enter its folder.
+func ownProgram() (string, error) { return "/proc/self/exe", nil }

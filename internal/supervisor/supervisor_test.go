@@ -66,6 +66,7 @@ func (r *rig) Code(context.Context, meta.Hash) (io.ReadCloser, error) {
 
 func (r *rig) Attach(Spec, int) Session            { return r }
 func (r *rig) Exited(_ context.Context, exit Exit) { r.exits <- exit }
+func (r *rig) HandleFiles(*http.ServeMux)          {}
 func (r *rig) HandleState(*http.ServeMux)          {}
 func (r *rig) HandleLogs(*http.ServeMux)           {}
 
