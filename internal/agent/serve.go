@@ -42,6 +42,9 @@ func (a *Agent) Handle(mux *http.ServeMux) {
 	nodeapi.Fetch.Handle(mux, func(ctx context.Context, code meta.Hash) (rpc.Empty, error) {
 		return rpc.Empty{}, a.supervisor.Fetch(ctx, code)
 	})
+	nodeapi.ProfileWorker.Handle(mux, func(ctx context.Context, p nodeapi.Profiling) ([]byte, error) {
+		return a.supervisor.Profile(ctx, supervisor.Key{Topology: p.Topology, Slot: p.Slot}, p.Request)
+	})
 	nodeapi.Pressed.Handle(mux, func(_ context.Context, id meta.TopologyID) (bool, error) { return a.keeper.Pressed(id), nil })
 	mux.HandleFunc("POST "+nodeapi.SendPath+"{topology}/{slot}", a.serveSend)
 	mux.HandleFunc("GET "+nodeapi.TailPath+"{topology}/{slot}", a.relay(workerapi.TailPath))

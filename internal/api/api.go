@@ -24,6 +24,7 @@ import (
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/nodeapi"
 	"github.com/spate-stream/spate/internal/pki"
+	"github.com/spate-stream/spate/internal/profile"
 	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/uplink"
 )
@@ -112,6 +113,7 @@ func New(cfg Config) http.Handler {
 func (s *server) nodes() http.Handler {
 	mux := http.NewServeMux()
 	s.Depot.Handle(mux)
+	nodeapi.ProfileNode.Handle(mux, profile.Take)
 	if s.Master != nil {
 		s.Master.Handle(mux)
 	}

@@ -96,7 +96,7 @@ func (a *app) deploy(ctx context.Context, c *client.Client, target string, s cli
 	if err != nil {
 		return none, err
 	}
-	if s.Code, err = c.Upload(ctx, path); err != nil {
+	if s.Code, err = a.upload(ctx, c, path); err != nil {
 		return none, fmt.Errorf("upload the program: %w", err)
 	}
 	outcome, err := c.Submit(ctx, s)

@@ -23,6 +23,7 @@ import (
 	"sync"
 
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/profile"
 	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/workerapi"
 )
@@ -160,6 +161,15 @@ func (s *Supervisor) Report(ctx context.Context, key Key) (meta.Report, meta.Gen
 	}
 	report, err := workerapi.Report.Call(ctx, p.caller.Target, rpc.Empty{})
 	return report, meta.Generation(p.incarnation.Load()), err
+}
+
+// Profile returns a profile of a slot's worker.
+func (s *Supervisor) Profile(ctx context.Context, key Key, r profile.Request) ([]byte, error) {
+	p, err := s.registered(key)
+	if err != nil {
+		return nil, err
+	}
+	return workerapi.Profile.Call(ctx, p.caller.Target, r)
 }
 
 // Call makes a request of a slot's worker, and returns the reply's body. While there

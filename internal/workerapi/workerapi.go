@@ -9,6 +9,7 @@ package workerapi
 
 import (
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/profile"
 	"github.com/spate-stream/spate/internal/rpc"
 )
 
@@ -25,6 +26,9 @@ const (
 	NodeFD     = 3
 	WorkerFD   = 4
 )
+
+// EnvPorts, if set, is the LOW-HIGH range of UDP ports of which a worker takes one.
+const EnvPorts = "SPATE_WORKER_PORTS"
 
 // ExitReplaced is the exit status of a worker that found it had been replaced.
 const ExitReplaced = 75
@@ -63,6 +67,8 @@ const (
 const (
 	// Report returns the worker's state at this moment.
 	Report rpc.Method[rpc.Empty, meta.Report] = "/v1/report"
+	// Profile returns a profile of the worker process.
+	Profile rpc.Method[profile.Request, []byte] = "/v1/profile"
 )
 
 // Setup is what a worker needs before it registers.

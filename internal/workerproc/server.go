@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/profile"
 	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/workerapi"
 	"github.com/spate-stream/spate/worker"
@@ -41,6 +42,7 @@ func newServer() *server {
 		}
 		return w.Report(), nil
 	})
+	workerapi.Profile.Handle(s.ServeMux, profile.Take)
 	s.route("POST "+workerapi.SendPath, func(w *worker.Worker, rw http.ResponseWriter, r *http.Request) error {
 		receipt, err := s.send(w, rw, r)
 		if err == nil {

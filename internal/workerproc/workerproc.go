@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 
@@ -96,8 +97,12 @@ func (n *node) join(ctx context.Context, program *topology.Program) (cfg worker.
 	if err := n.credentials.Renew(ctx, n.certify, ""); err != nil {
 		return cfg, fmt.Errorf("get a certificate: %w", err)
 	}
+	ports, err := transport.ParsePorts(os.Getenv(workerapi.EnvPorts))
+	if err != nil {
+		return cfg, err
+	}
 	peers := pki.WorkersOf(n.setup.Topology)
-	if cfg.Endpoint, err = transport.Listen(n.setup.BindHost, n.credentials.ServerConfig(peers), n.credentials.ClientConfig(peers)); err != nil {
+	if cfg.Endpoint, err = ports.Listen(n.setup.BindHost, n.credentials.ServerConfig(peers), n.credentials.ClientConfig(peers)); err != nil {
 		return cfg, err
 	}
 	start, err := call(ctx, n, workerapi.Register, workerapi.Registration{Port: cfg.Endpoint.Addr().Port})
