@@ -178,6 +178,10 @@ func (d *dispatcher) decode(chunk []byte) bool {
 // emit sends one record. Only a custom grouping can make it panic.
 func (d *dispatcher) emit(root batch.Root, r *batch.Record) {
 	if string(r.Stream) == flow.Unreadable {
+		if len(r.Values) == 0 { // It only moved the spout's cursor.
+			d.ack([]batch.Ack{{Root: root, XOR: acker.Seed}})
+			return
+		}
 		reason, text := batch.Cut(string(r.Values))
 		d.refuse(root, &batch.Record{Stream: r.Stream, Values: []byte(text)}, batch.Rejected, errors.New(reason.Str), 1)
 		return

@@ -107,7 +107,7 @@ func ReadJSON(d *jsontext.Decoder) (Value, error) {
 	case '"':
 		return StringValue(token.String()), nil
 	case '0':
-		return parseNumber(token.String())
+		return ParseNumber(token.String())
 	case '[':
 		var items []byte
 		for d.PeekKind() != ']' {
@@ -138,7 +138,8 @@ func ReadJSON(d *jsontext.Decoder) (Value, error) {
 	return Value{}, nil
 }
 
-func parseNumber(s string) (Value, error) {
+// ParseNumber reads a JSON number. An integer that fits 64 bits stays exact.
+func ParseNumber(s string) (Value, error) {
 	if n, err := strconv.ParseInt(s, 10, 64); err == nil {
 		return IntValue(n), nil
 	}

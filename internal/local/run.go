@@ -9,6 +9,8 @@ import (
 	"os"
 	"time"
 
+	"golang.org/x/term"
+
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/topology"
 	"github.com/spate-stream/spate/worker"
@@ -57,20 +59,44 @@ func Run(ctx context.Context, stop context.CancelCauseFunc, program *topology.Pr
 			logger.Warn("stopped with records in flight")
 		}
 	}()
+	if f, ok := report.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		go showProgress(w, report)
+	}
 	if err := w.Run(); err != nil {
 		return err
 	}
-	var read meta.Offset
+	fmt.Fprintf(report, "%d records read, %d rejected, %d late, in %s\n", recordsRead(w), rejected, late, time.Since(start).Round(time.Millisecond))
+	if cause := context.Cause(ctx); !errors.Is(cause, errFinished) {
+		return fmt.Errorf("stopped before the end of the input: %w", cause)
+	}
+	return nil
+}
+
+func recordsRead(w *worker.Worker) (read meta.Offset) {
 	for _, task := range w.Report().Tasks {
 		if task.Spout != nil {
 			read += task.Spout.Accepted
 		}
 	}
-	fmt.Fprintf(report, "%d records read, %d rejected, %d late, in %s\n", read, rejected, late, time.Since(start).Round(time.Millisecond))
-	if cause := context.Cause(ctx); !errors.Is(cause, errFinished) {
-		return fmt.Errorf("stopped before the end of the input: %w", cause)
+	return read
+}
+
+// showProgress says how far a long run has come. It writes whole lines, since
+// results may share the terminal.
+func showProgress(w *worker.Worker, report io.Writer) {
+	const interval = 2 * time.Second
+	var before meta.Offset
+	for ticks := time.Tick(interval); ; {
+		select {
+		case <-w.Stopping().Done():
+			return
+		case <-ticks:
+		}
+		if read := recordsRead(w); read > before {
+			fmt.Fprintf(report, "%d records read so far, %.0f a second\n", read, float64(read-before)/interval.Seconds())
+			before = read
+		}
 	}
-	return nil
 }
 
 // awaitEnd waits until a topology's only worker has finished and no untracked
