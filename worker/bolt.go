@@ -2,7 +2,6 @@ package worker
 
 import (
 	"fmt"
-	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -80,7 +79,11 @@ func newBoltTask(w *wiring, self meta.Task) *boltTask {
 	}
 	b.align.channels += len(b.unended)
 	if w.graph.Timed() {
-		b.inputs = watermark.NewInputs(maps.Keys(b.unended), b.from.Watermark)
+		channels := map[batch.Channel][]meta.TaskID{}
+		for c := range b.unended {
+			channels[c] = w.spoutsOf(w.tasks[c.Sender-1])
+		}
+		b.inputs = watermark.NewInputs(channels, b.from.Watermark)
 	}
 	b.inbox.ask(choreFlush) // The worker is not idle until its bolts are set up.
 	return b

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/spate-stream/spate/acker"
 	"github.com/spate-stream/spate/internal/fault"
@@ -14,6 +15,10 @@ import (
 	"github.com/spate-stream/spate/spoutlog"
 	"github.com/spate-stream/spate/topology"
 )
+
+// appendGrace is how long an append may outlast its run. One that waits for room
+// must be given up, since only the next run's commits can make any.
+const appendGrace = 250 * time.Millisecond
 
 // A feed is a spout's user code, up to where its records are accepted. It goes on
 // through rewinds, unless the spout is seekable and so has to go back itself.
@@ -32,9 +37,11 @@ type feed struct {
 	// returned is set when the user's code has reached the end of its input.
 	returned atomic.Bool
 
-	// serving is held while a run is served, and guards started.
+	// serving is held while a run is served, and guards started and doubtful.
 	serving sync.Mutex
 	started bool
+	// doubtful is a group whose append was given up. The next Open tells whether it is in the log.
+	doubtful *flow.Group
 
 	// owed holds the ids of a self-replaying spout's records that are not committed,
 	// from an offset on, where the graph is Exact.
@@ -94,14 +101,21 @@ func (f *feed) serve(s *spoutTask) error {
 		return err
 	}
 	var entries []spoutlog.Entry
-	return f.pump(s, func(g *flow.Group) error {
+	appending, giveUp := context.WithCancel(f.Ctx)
+	defer giveUp()
+	defer context.AfterFunc(s.Ctx, func() { time.AfterFunc(appendGrace, giveUp) })()
+	err = f.pump(s, func(g *flow.Group) error {
 		entries = entries[:0]
 		for _, c := range g.Chunks {
 			entries = append(entries, spoutlog.Entry{Count: c.Count, Data: c.Data})
 		}
 		defer clear(entries)
-		return log.Append(f.Ctx, entries, g.Cursors) // A rewind must not leave it half done.
+		return log.Append(appending, entries, g.Cursors)
 	})
+	if appending.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 // resume starts a spout that has no log. What it gave to an earlier run and is not
@@ -122,6 +136,10 @@ func (f *feed) replay(s *spoutTask, log *spoutlog.Writer) error {
 		return err
 	}
 	f.start(s, end, cursors)
+	if f.doubtful != nil && end > f.intake.State().Accepted {
+		f.intake.Accept(f.doubtful)
+		f.doubtful = nil
+	}
 	if accepted := f.intake.State().Accepted; end != accepted {
 		return fmt.Errorf("it ends at offset %d, though this worker wrote up to %d", end, accepted)
 	}
@@ -164,17 +182,31 @@ func (f *feed) start(s *spoutTask, at meta.Offset, cursors spoutlog.Cursors) {
 }
 
 func (f *feed) pump(s *spoutTask, store func(*flow.Group) error) error {
-	for g := range f.intake.Groups(s.Ctx) {
-		if err := store(g); err != nil {
+	if f.doubtful != nil {
+		if err := f.accept(s, f.doubtful, store); err != nil {
 			return err
 		}
-		fault.Point("spout.logged")
-		if f.host.exact && f.kind == meta.SelfReplaying {
-			f.owe(g.Chunks)
-		}
-		f.intake.Accept(g)
-		s.pass(g.Chunks)
 	}
+	for g := range f.intake.Groups(s.Ctx) {
+		if err := f.accept(s, g, store); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *feed) accept(s *spoutTask, g *flow.Group, store func(*flow.Group) error) error {
+	f.doubtful = g
+	if err := store(g); err != nil {
+		return err
+	}
+	f.doubtful = nil
+	fault.Point("spout.logged")
+	if f.host.exact && f.kind == meta.SelfReplaying {
+		f.owe(g.Chunks)
+	}
+	f.intake.Accept(g)
+	s.pass(g.Chunks)
 	return nil
 }
 

@@ -1,8 +1,10 @@
 package worker
 
 import (
+	"slices"
 	"time"
 
+	"github.com/spate-stream/spate/grouping"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/watermark"
@@ -48,6 +50,30 @@ func (s *spoutTask) newTimeline() timeline {
 		})
 	}
 	return t
+}
+
+// spoutsOf returns, in order, the spout tasks whose marks reach a task.
+func (w *Worker) spoutsOf(t meta.Task) []meta.TaskID {
+	if t.Component.Spout != "" {
+		return []meta.TaskID{t.ID}
+	}
+	spouts, known := w.upstream[t.ID]
+	if known {
+		return spouts
+	}
+	for _, e := range w.graph.Edges {
+		if e.To != t.Component.Name || e.Back {
+			continue
+		}
+		for index, sender := range w.graph.TaskIDs(e.From) {
+			if e.Grouping != grouping.None || index == t.Index {
+				spouts = append(spouts, w.spoutsOf(w.tasks[sender-1])...)
+			}
+		}
+	}
+	slices.Sort(spouts)
+	w.upstream[t.ID] = slices.Clone(slices.Compact(spouts))
+	return w.upstream[t.ID]
 }
 
 func (t *timeline) watermark() meta.Time {

@@ -93,9 +93,10 @@ type Worker struct {
 	finished   chan struct{}
 	finish     func()
 
-	// statuses is indexed by task id. feeds belongs to whoever makes a wiring.
+	// statuses is indexed by task id. feeds and upstream belong to whoever makes a wiring.
 	statuses []status
 	feeds    map[meta.TaskID]*feed
+	upstream map[meta.TaskID][]meta.TaskID
 	court    court
 	outlets  map[streamName]*outlet
 	tails    atomic.Int32
@@ -114,7 +115,7 @@ type Worker struct {
 // New wires a worker's tasks together. The worker stops when ctx ends, and Run
 // must be called.
 func New(ctx context.Context, cfg Config) *Worker {
-	w := &Worker{cfg: cfg, graph: &cfg.Program.Graph, feeds: map[meta.TaskID]*feed{}, finished: make(chan struct{})}
+	w := &Worker{cfg: cfg, graph: &cfg.Program.Graph, feeds: map[meta.TaskID]*feed{}, upstream: map[meta.TaskID][]meta.TaskID{}, finished: make(chan struct{})}
 	w.exact, w.tasks, w.origins = w.graph.Exact(), w.graph.Tasks(), flow.Origins(w.graph)
 	w.statuses = make([]status, w.redriveTask()+1)
 	for _, t := range w.tasks {

@@ -1,7 +1,6 @@
 package watermark_test
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -50,7 +49,7 @@ func TestGoodRecordsAreNeverLate(t *testing.T) {
 }
 
 func TestInputsWaitForAllButTheIdle(t *testing.T) {
-	in := watermark.NewInputs(slices.Values([]string{"a", "b"}), at(5))
+	in := watermark.NewInputs(map[string][]meta.TaskID{"a": {1}, "b": {2}}, at(5))
 	for i, step := range []struct {
 		channel    string
 		mark, want watermark.Mark
@@ -61,6 +60,23 @@ func TestInputsWaitForAllButTheIdle(t *testing.T) {
 		{"b", watermark.Mark{Idle: true}, watermark.Mark{Time: at(20)}},
 		{"a", watermark.Mark{Idle: true}, watermark.Mark{Time: at(20), Idle: true}},
 		{"b", watermark.Mark{Time: at(15)}, watermark.Mark{Time: at(20)}},
+	} {
+		if in.Set(step.channel, step.mark); in.Merged() != step.want {
+			t.Fatalf("step %d: got %+v, want %+v", i, in.Merged(), step.want)
+		}
+	}
+}
+
+func TestAChannelIsNotIdleWhileItsSpoutIsSeenToBeActive(t *testing.T) {
+	in := watermark.NewInputs(map[string][]meta.TaskID{"direct": {1}, "relayed": {1, 2}}, meta.NoTime)
+	for i, step := range []struct {
+		channel    string
+		mark, want watermark.Mark
+	}{
+		{"relayed", watermark.Mark{Time: at(5), Idle: true}, watermark.Mark{}},
+		{"direct", watermark.Mark{Time: at(20)}, watermark.Mark{Time: at(5)}},
+		{"relayed", watermark.Mark{Time: at(30)}, watermark.Mark{Time: at(20)}},
+		{"direct", watermark.Mark{Idle: true}, watermark.Mark{Time: at(30)}},
 	} {
 		if in.Set(step.channel, step.mark); in.Merged() != step.want {
 			t.Fatalf("step %d: got %+v, want %+v", i, in.Merged(), step.want)
