@@ -1,7 +1,7 @@
 // Bench measures Spate: its speed beside other systems, its failover times, and
 // its behaviour under long strain. See docs/performance.md.
 //
-//	go run ./bench [failover|soak] [flags]
+//	go run ./bench [failover|soak|state] [flags]
 package main
 
 import (
@@ -50,7 +50,7 @@ func run(ctx context.Context, args []string) int {
 type failure struct{ error }
 
 // measuring gives measure a scratch folder, which is kept for its logs if
-// anything but an interrupt goes wrong.
+// anything but an interrupt or a missed target goes wrong.
 func measuring(measure func(ctx context.Context, dir string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
 		dir, err := os.MkdirTemp("", "spate-bench-")
@@ -60,7 +60,7 @@ func measuring(measure func(ctx context.Context, dir string) error) func(*cobra.
 		fmt.Printf("%s/%s, %d cores, %s\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 		if err = measure(cmd.Context(), dir); cmd.Context().Err() != nil {
 			err = errors.New("interrupted")
-		} else if err != nil {
+		} else if err != nil && err != errMissed { //nolint:errorlint // One that is joined to others has logs worth keeping.
 			return failure{fmt.Errorf("%w\nlogs and data are kept in %s", err, dir)}
 		}
 		if err = errors.Join(err, os.RemoveAll(dir)); err != nil {
@@ -82,7 +82,7 @@ func choose[T any](items []T, nameOf func(T) string, names []string) ([]T, error
 	}
 	for _, name := range names {
 		if !slices.Contains(known, name) {
-			return nil, fmt.Errorf("there is no %q; choose from %s", name, strings.Join(known, ", "))
+			return nil, fmt.Errorf("there is no %q; choose from %s", name, strings.Join(slices.Compact(known), ", "))
 		}
 	}
 	return chosen, nil

@@ -1,4 +1,4 @@
-// Package contest times several systems at the same work, in turns, and compares their medians.
+// Package contest measures systems one at a time, and holds their medians against targets.
 package contest
 
 import (
@@ -7,121 +7,131 @@ import (
 	"io"
 	"math"
 	"slices"
-	"text/tabwriter"
-	"time"
+	"strings"
 )
+
+// A Unit is what a figure counts. More is better if it is a rate, and otherwise less.
+type Unit string
+
+func (u Unit) isRate() bool { return strings.HasSuffix(string(u), "/s") }
+
+// A Sample is the figures of one run.
+type Sample map[Unit]float64
+
+// A Run does some work once, and fails if the answer is wrong.
+type Run func() (Sample, error)
 
 // An Entrant is one system, set up in one way, at one piece of work.
 type Entrant struct {
-	System, Setup string
-	// Start, unless nil, is called once before any Run. What it starts stays up,
-	// idle, while the others take their turns.
-	Start func(ctx context.Context) error
-	// Run does the work once, and fails if the answer is wrong. A warm-up may do less.
-	Run func(ctx context.Context, warmUp bool) (Sample, error)
-}
-
-func (e *Entrant) String() string { return e.System + ", " + e.Setup }
-
-// A Sample is how much one run did, and how long that took.
-type Sample struct {
-	Items int
-	Took  time.Duration
-}
-
-// Rate returns items a second.
-func (s Sample) Rate() float64 { return float64(s.Items) / s.Took.Seconds() }
-
-// A Row compares Spate with a peer. Rows that share an entrant share its runs.
-type Row struct {
 	Name string
-	// Unit is what the work's items are.
-	Unit        string
+	// Enter starts and warms up the system, gives a Run to repeat, and stops the system.
+	Enter func(ctx context.Context, repeat func(Run) error) error
+}
+
+// A Row holds one of Spate's figures against a peer's, or against a bound.
+// Rows that share an entrant share its runs.
+type Row struct {
+	// Name selects the row, and any others of that name.
+	Name, Title string
+	Unit        Unit
 	Spate, Peer *Entrant
-	// Target is the least ratio that passes, or 0 if the row is only reported.
+	// Target is how many times better than the peer Spate must be, or with no peer
+	// the bound itself. It is 0 if the row is only reported.
 	Target float64
 }
 
-// A Result is a row with the rates of its runs.
+// A Result is a row with its figures, or with the reason that it has none.
 type Result struct {
 	Row
-	SpateRates, PeerRates []float64
+	spate, peer figures
 }
 
-// Ratio returns Spate's median rate over the peer's.
-func (r Result) Ratio() float64 { return median(r.SpateRates) / median(r.PeerRates) }
-
-// Missed reports whether the row falls short of its target.
-func (r Result) Missed() bool { return r.Ratio() < r.Target }
-
-// Run starts and warms up every entrant, and then gives each a turn in each
-// round, so that a slow spell of the machine falls on all alike.
-func Run(ctx context.Context, rows []Row, rounds int, progress io.Writer) ([]Result, error) {
-	var entrants []*Entrant
+// Measure gives each entrant the machine to itself for so many runs.
+func Measure(ctx context.Context, rows []Row, rounds int, progress io.Writer) (results []Result) {
+	measured := map[*Entrant]runs{nil: {}}
 	for _, row := range rows {
 		for _, e := range []*Entrant{row.Spate, row.Peer} {
-			if !slices.Contains(entrants, e) {
-				entrants = append(entrants, e)
+			if _, done := measured[e]; !done && ctx.Err() == nil {
+				fmt.Fprintf(progress, "%s: %s\n", row.Name, e.Name)
+				measured[e] = e.measure(ctx, rounds, progress)
 			}
 		}
-	}
-	for _, e := range entrants {
-		if err := warmUp(ctx, e, progress); err != nil {
-			return nil, fmt.Errorf("%s: %w", e, err)
+		if ctx.Err() != nil {
+			break
 		}
+		results = append(results, Result{row, measured[row.Spate].in(row.Unit), measured[row.Peer].in(row.Unit)})
 	}
-	rates := map[*Entrant][]float64{}
-	for round := range rounds {
-		for _, e := range entrants {
-			s, err := e.Run(ctx, false)
+	return results
+}
+
+type runs struct {
+	samples []Sample
+	err     error
+}
+
+func (e *Entrant) measure(ctx context.Context, rounds int, progress io.Writer) (r runs) {
+	r.err = e.Enter(ctx, func(run Run) error {
+		for range rounds {
+			sample, err := run()
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", e, err)
+				return err
 			}
-			fmt.Fprintf(progress, "round %d of %d: %s: %.1f M/s for %.1f s\n", round+1, rounds, e, s.Rate()/1e6, s.Took.Seconds())
-			rates[e] = append(rates[e], s.Rate())
+			fmt.Fprintf(progress, "  %s\n", sample)
+			r.samples = append(r.samples, sample)
 		}
+		return nil
+	})
+	if r.err != nil {
+		fmt.Fprintf(progress, "  failed: %v\n", r.err)
 	}
-	var results []Result
-	for _, row := range rows {
-		results = append(results, Result{row, rates[row.Spate], rates[row.Peer]})
-	}
-	return results, nil
+	return r
 }
 
-func warmUp(ctx context.Context, e *Entrant, progress io.Writer) error {
-	fmt.Fprintf(progress, "warming up: %s\n", e)
-	if e.Start != nil {
-		if err := e.Start(ctx); err != nil {
-			return err
+func (r runs) in(unit Unit) figures {
+	f := figures{err: r.err}
+	for _, sample := range r.samples {
+		value, ok := sample[unit]
+		if !ok {
+			return figures{err: fmt.Errorf("no figure in %s", unit)}
 		}
+		f.sorted = append(f.sorted, value)
 	}
-	_, err := e.Run(ctx, true)
-	return err
+	slices.Sort(f.sorted)
+	return f
 }
 
-// Print writes a table of median rates, each with its range.
-func Print(w io.Writer, results []Result) error {
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "ROW\tUNIT\tSPATE\tPEER\tRATIO\tTARGET")
-	for _, r := range results {
-		target := "-"
-		if r.Missed() {
-			target = fmt.Sprintf("%gx MISSED", r.Target)
-		} else if r.Target > 0 {
-			target = fmt.Sprintf("%gx met", r.Target)
-		}
-		// The ratio is rounded down, so that a miss never reads as the target.
-		fmt.Fprintf(table, "%s\tM %s/s\t%s\t%s %s\t%.2fx\t%s\n",
-			r.Name, r.Unit, spread(r.SpateRates), r.Peer.System, spread(r.PeerRates), math.Floor(100*r.Ratio())/100, target)
+// figures are one entrant's, in one unit.
+type figures struct {
+	sorted []float64
+	err    error
+}
+
+func (f figures) median() float64 {
+	n := len(f.sorted)
+	return (f.sorted[(n-1)/2] + f.sorted[n/2]) / 2
+}
+
+// Failed reports whether either side has no figures.
+func (r Result) Failed() bool { return r.spate.err != nil || r.peer.err != nil }
+
+// Missed reports whether a row that has not failed falls short of its target.
+func (r Result) Missed() bool {
+	switch {
+	case r.Failed() || r.Target == 0:
+		return false
+	case r.Peer != nil:
+		return r.ratio() < r.Target
+	case r.Unit.isRate():
+		return r.spate.median() < r.Target
 	}
-	return table.Flush()
+	return r.spate.median() >= r.Target
 }
 
-func spread(rates []float64) string {
-	return fmt.Sprintf("%.1f (%.1f-%.1f)", median(rates)/1e6, slices.Min(rates)/1e6, slices.Max(rates)/1e6)
-}
-
-func median(values []float64) float64 {
-	sorted := slices.Sorted(slices.Values(values))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+// ratio is how many times better Spate is. It is rounded down, so that a miss never reads as the target.
+func (r Result) ratio() float64 {
+	ratio := r.spate.median() / r.peer.median()
+	if !r.Unit.isRate() {
+		ratio = 1 / ratio
+	}
+	return math.Floor(100*ratio) / 100
 }

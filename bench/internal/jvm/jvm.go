@@ -6,29 +6,35 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"embed"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 )
 
 const copyDependencies = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
-// A Program is a folder with compiled classes and the jars that they need.
-type Program struct{ dir string }
+//go:embed java
+var sources embed.FS
 
-// Build compiles the Java files in sources against the jars that its pom.xml
-// names. The result is kept under cache, by the hash of the sources.
-func Build(ctx context.Context, sources fs.FS, cache string, progress io.Writer) (Program, error) {
-	files, sum, err := list(sources)
+// A program is a folder with compiled classes and the jars that they need.
+type program struct{ dir string }
+
+// build compiles a folder of sources, with the common one, against the jars that
+// its pom.xml names. The result is kept under cache, by the hash of the sources.
+func build(ctx context.Context, folder, cache string, progress io.Writer) (program, error) {
+	pom := path.Join("java", folder, "pom.xml")
+	files, sum, err := list(pom)
 	if err != nil {
-		return Program{}, err
+		return program{}, err
 	}
-	p := Program{filepath.Join(cache, sum)}
+	p := program{filepath.Join(cache, sum)}
 	if _, err := os.Stat(p.dir); err == nil {
 		return p, need("java")
 	}
@@ -48,8 +54,8 @@ func Build(ctx context.Context, sources fs.FS, cache string, progress io.Writer)
 	}
 	fmt.Fprintf(progress, "fetching jars from Maven Central into %s\n", p.dir)
 	for _, argv := range [][]string{
-		{"mvn", "--batch-mode", "--quiet", copyDependencies, "-DoutputDirectory=lib"},
-		append([]string{"javac", "--release", "17", "-Xlint:all,-path", "-Werror", "-proc:none", "-cp", "lib/*", "-d", "classes"}, files...),
+		{"mvn", "--batch-mode", "--quiet", "--file", pom, copyDependencies, "-DoutputDirectory=" + filepath.Join(temp, "lib")},
+		append([]string{"javac", "--release", "17", "-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp", "lib/*", "-d", "classes"}, files...),
 	} {
 		cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 		cmd.Dir = temp
@@ -60,13 +66,17 @@ func Build(ctx context.Context, sources fs.FS, cache string, progress io.Writer)
 	return p, os.Rename(temp, p.dir)
 }
 
-// list returns the names of the Java files, and a hash of them and the pom.
-func list(sources fs.FS) (files []string, sum string, err error) {
-	if files, err = fs.Glob(sources, "*.java"); err != nil {
-		return nil, "", err
+// list returns the names of the Java files that go with a pom, and a hash of them and it.
+func list(pom string) (files []string, sum string, err error) {
+	for _, folder := range []string{"java/common", path.Dir(pom)} {
+		found, err := fs.Glob(sources, folder+"/*.java")
+		if err != nil {
+			return nil, "", err
+		}
+		files = append(files, found...)
 	}
 	hash := sha256.New()
-	for _, name := range append([]string{"pom.xml"}, files...) {
+	for _, name := range append([]string{pom}, files...) {
 		text, err := fs.ReadFile(sources, name)
 		if err != nil {
 			return nil, "", err
@@ -86,8 +96,8 @@ func need(tool string) error {
 	return fmt.Errorf("%s is not on PATH; install a JDK, version 17 or later", tool)
 }
 
-// Version returns the version of one of the program's jars, or "" if it has no such jar.
-func (p Program) Version(artifact string) string {
+// version returns the version of one of the program's jars, or "" if it has no such jar.
+func (p program) version(artifact string) string {
 	jars, _ := fs.Glob(os.DirFS(filepath.Join(p.dir, "lib")), artifact+"-[0-9]*.jar")
 	if len(jars) == 0 {
 		return ""
@@ -95,17 +105,17 @@ func (p Program) Version(artifact string) string {
 	return strings.TrimSuffix(strings.TrimPrefix(jars[0], artifact+"-"), ".jar")
 }
 
-// A Process is a running JVM. Its program must exit when its standard input
+// A process is a running JVM. Its program must exit when its standard input
 // ends, so that it cannot outlive the harness.
-type Process struct {
+type process struct {
 	cmd     *exec.Cmd
 	log     string
 	stdin   io.Writer
 	answers *bufio.Reader
 }
 
-// Start runs java with these arguments. Its temporary files and its log go in dir.
-func (p Program) Start(dir string, args ...string) (*Process, error) {
+// start runs java with these arguments. Its temporary files and its log go in dir.
+func (p program) start(dir string, args ...string) (*process, error) {
 	log, err := os.CreateTemp(dir, "java-*.log")
 	if err != nil {
 		return nil, err
@@ -125,11 +135,11 @@ func (p Program) Start(dir string, args ...string) (*Process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	return &Process{cmd: cmd, log: log.Name(), stdin: stdin, answers: bufio.NewReader(stdout)}, nil
+	return &process{cmd: cmd, log: log.Name(), stdin: stdin, answers: bufio.NewReader(stdout)}, nil
 }
 
-// Ask sends a line and returns the line that answers it. If ctx ends first, the process is killed.
-func (p *Process) Ask(ctx context.Context, request string) (answer string, err error) {
+// ask sends a line and returns the line that answers it. If ctx ends first, the process is killed.
+func (p *process) ask(ctx context.Context, request string) (answer string, err error) {
 	defer context.AfterFunc(ctx, p.kill)()
 	if _, err = fmt.Fprintln(p.stdin, request); err == nil {
 		answer, err = p.answers.ReadString('\n')
@@ -143,10 +153,10 @@ func (p *Process) Ask(ctx context.Context, request string) (answer string, err e
 	return strings.TrimSpace(answer), nil
 }
 
-// Close kills the process and waits until it has gone.
-func (p *Process) Close() {
+// close kills the process and waits until it has gone.
+func (p *process) close() {
 	p.kill()
-	_ = p.cmd.Wait() // It can only say that the process was killed, or had failed as Ask reported.
+	_ = p.cmd.Wait() // It can only say that the process was killed, or had failed as ask reported.
 }
 
-func (p *Process) kill() { _ = p.cmd.Process.Kill() } // It may have ended already.
+func (p *process) kill() { _ = p.cmd.Process.Kill() } // It may have ended already.

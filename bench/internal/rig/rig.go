@@ -36,10 +36,13 @@ type Cluster struct {
 	API *client.Client
 }
 
-// Up builds spate with the tags given, and starts a new cluster in a new folder under o.Dir.
+// Up starts a new cluster in a new folder under o.Dir. Unless o has a binary, it
+// first builds one with the tags given.
 func Up(ctx context.Context, o dev.Options, tags string) (_ *Cluster, err error) {
-	if o.Binary, err = Build(ctx, o.Dir, "cmd/spate", tags); err != nil {
-		return nil, err
+	if o.Binary == "" {
+		if o.Binary, err = Build(ctx, o.Dir, "cmd/spate", tags); err != nil {
+			return nil, err
+		}
 	}
 	if o.Dir, err = os.MkdirTemp(o.Dir, "cluster-"); err != nil {
 		return nil, err

@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/spate-stream/spate/bench/internal/rig"
 )
 
 // A gauge is the resident bytes of some processes together, at even intervals.
@@ -37,25 +36,9 @@ func (s *session) watchMemory(ctx context.Context, length time.Duration) (string
 }
 
 func (g *gauge) sample(ctx context.Context) error {
-	args := []string{"-o", "rss="}
-	for _, pid := range g.pids {
-		args = append(args, "-p", strconv.Itoa(pid))
-	}
-	output, err := exec.CommandContext(ctx, "ps", args...).Output()
+	total, err := rig.Resident(ctx, g.pids...)
 	if err != nil {
-		return fmt.Errorf("ask ps for the memory of the %s: %w", g.name, err)
-	}
-	sizes := strings.Fields(string(output))
-	if len(sizes) != len(g.pids) {
-		return fmt.Errorf("only %d of the %d %s still run", len(sizes), len(g.pids), g.name)
-	}
-	var total uint64
-	for _, size := range sizes {
-		kib, err := strconv.ParseUint(size, 10, 64)
-		if err != nil {
-			return fmt.Errorf("read the output of ps: %w", err)
-		}
-		total += kib << 10
+		return fmt.Errorf("the %s: %w", g.name, err)
 	}
 	g.samples = append(g.samples, total)
 	return nil

@@ -1,11 +1,6 @@
-import java.io.BufferedReader;
-import java.io.InputStreamReader;
-import java.io.OutputStream;
-import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Map;
-import java.util.function.Supplier;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.configuration.JobManagerOptions;
 import org.apache.flink.configuration.RestOptions;
@@ -23,39 +18,30 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  * Main jobmanager DIR RPC_PORT REST_PORT
  * Main taskmanager DIR RPC_PORT           one slot
  * </pre>
- *
- * <p>The first two run a job for each line "INPUT tab PASSES tab OUTPUT", and answer with the time
- * that it took. The processes outlive their jobs, so that later jobs run on compiled code.
  */
 final class Main {
-  private static final String LOOPBACK = "127.0.0.1";
-
   private Main() {}
 
   public static void main(String[] args) {
-    try {
-      run(args);
-    } catch (Exception e) {
-      e.printStackTrace();
-      Runtime.getRuntime().halt(1);
-    }
-    Runtime.getRuntime().halt(0);
+    Job.serve(() -> start(args));
   }
 
-  private static void run(String[] args) throws Exception {
+  private static Job.Runner start(String[] args) throws Exception {
     Configuration config = settings(Path.of(args[1]));
     switch (args[0]) {
       case "local" -> {
-        config.set(TaskManagerOptions.NUM_TASK_SLOTS, WordCount.PARALLELISM);
+        config.set(TaskManagerOptions.NUM_TASK_SLOTS, Job.PARALLELISM);
         config.set(RestOptions.BIND_PORT, "0");
-        serve(() -> StreamExecutionEnvironment.createLocalEnvironment(new Configuration(config)));
+        return job ->
+            run(StreamExecutionEnvironment.createLocalEnvironment(new Configuration(config)), job);
       }
       case "jobmanager" -> {
         int restPort = Integer.parseInt(args[3]);
         config.set(JobManagerOptions.PORT, Integer.parseInt(args[2]));
         config.set(RestOptions.PORT, restPort);
         new StandaloneSessionClusterEntrypoint(new Configuration(config)).startCluster();
-        serve(() -> StreamExecutionEnvironment.createRemoteEnvironment(LOOPBACK, restPort, config));
+        return job ->
+            run(StreamExecutionEnvironment.createRemoteEnvironment(Job.LOOPBACK, restPort, config), job);
       }
       case "taskmanager" -> {
         config.set(JobManagerOptions.PORT, Integer.parseInt(args[2]));
@@ -63,7 +49,7 @@ final class Main {
         // This fills in the memory sizes that a distribution's start script would.
         TaskExecutorResourceUtils.adjustForLocalExecution(config);
         new Thread(() -> TaskManagerRunner.runTaskManagerProcessSecurely(config)).start();
-        System.in.transferTo(OutputStream.nullOutputStream());
+        return null; // Jobs go to the job manager.
       }
       default -> throw new IllegalArgumentException("unknown role " + args[0]);
     }
@@ -80,31 +66,24 @@ final class Main {
             Map.entry("restart-strategy.type", "none"),
             Map.entry("taskmanager.memory.network.min", "128 mb"),
             Map.entry("taskmanager.memory.network.max", "128 mb"),
-            Map.entry("jobmanager.rpc.address", LOOPBACK),
-            Map.entry("jobmanager.bind-host", LOOPBACK),
-            Map.entry("taskmanager.host", LOOPBACK),
-            Map.entry("taskmanager.bind-host", LOOPBACK),
-            Map.entry("rest.address", LOOPBACK),
-            Map.entry("rest.bind-address", LOOPBACK),
+            Map.entry("jobmanager.rpc.address", Job.LOOPBACK),
+            Map.entry("jobmanager.bind-host", Job.LOOPBACK),
+            Map.entry("taskmanager.host", Job.LOOPBACK),
+            Map.entry("taskmanager.bind-host", Job.LOOPBACK),
+            Map.entry("rest.address", Job.LOOPBACK),
+            Map.entry("rest.bind-address", Job.LOOPBACK),
             Map.entry("web.submit.enable", "false")));
   }
 
-  private static void serve(Supplier<StreamExecutionEnvironment> environments) throws Exception {
-    var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
-    for (String line; (line = requests.readLine()) != null; ) {
-      String[] job = line.split("\t");
-      // The job has a thread of its own, so that this one sees the end of the input at once.
-      new Thread(() -> answer(environments.get(), job)).start();
-    }
-  }
-
-  private static void answer(StreamExecutionEnvironment env, String[] job) {
-    try {
-      Duration took = WordCount.run(env, job[0], Integer.parseInt(job[1]), job[2]);
-      System.out.println(took.toMillis() + "ms");
-    } catch (Exception e) {
-      e.printStackTrace();
-      Runtime.getRuntime().halt(1);
-    }
+  private static Duration run(StreamExecutionEnvironment env, Job job) throws Exception {
+    env.setParallelism(Job.PARALLELISM);
+    return switch (job.name()) {
+      case "wordcount" -> Harness.run(WordCount.flatOut(env, job), job);
+      case "latency" -> Latency.run(env, job);
+      case "ads" -> Harness.run(Ads.views(env, job), job);
+      case "nexmark5" -> Harness.run(Nexmark.hotItems(env, job.size()), job);
+      case "nexmark8" -> Harness.run(Nexmark.newSellers(env, job.size()), job);
+      default -> throw new IllegalArgumentException("unknown job " + job.name());
+    };
   }
 }
