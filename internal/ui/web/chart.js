@@ -92,6 +92,7 @@ export function chart(title, unit, series) {
         cursor && svg("path", { class: "cursor", d: `M${x(cursor)},${pad.top}V${floor}` }) || null));
   }
 
+  draw();
   return {
     element,
     show(/** @type {Sample[]} */ newSamples, /** @type {Mark[]} */ newMarks) {

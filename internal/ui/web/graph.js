@@ -50,14 +50,14 @@ function drawEdge({ edge, path, label }, source) {
   const held = heldBack(edge, source);
   const tone = held >= pressure.bad ? "bad" : held >= pressure.warn ? "warn" : rate ? "flowing" : "";
   const grouping = edge.fields?.length ? `by ${format.visible(edge.fields.join(", "))}` : edge.grouping;
-  const caption = held >= pressure.warn ? `held back ${format.percent(held)}` : edge.stream === "default" ? grouping : `${edge.stream}, ${grouping}`;
+  const caption = held >= pressure.warn ? `held back ${format.percent(held)}` : edge.stream === "default" ? grouping : edge.stream;
   return {
     line: svg("g", { class: `edge ${tone}` }, svg("path", { d: path }), svg("path", { d: path, class: rate ? "flow moving" : "flow" })),
     label: svg("g", { class: `label ${tone}`, transform: `translate(${label.x},${label.y})` },
       svg("title", {}, `${edge.from} → ${edge.to}: stream ${edge.stream}, ${grouping}, held back ${format.percent(held)}`),
-      svg("rect", { x: -32, y: -10, width: 64, height: 20, rx: 10 }),
-      svg("text", { y: 4, class: "rate" }, format.rate(rate)),
-      svg("text", { y: 24, class: "caption" }, format.clip(caption, 19))),
+      svg("rect", { x: -44, y: -17, width: 88, height: 34, rx: 8 }),
+      svg("text", { y: -2, class: "rate" }, format.rate(rate)),
+      svg("text", { y: 11, class: "caption" }, format.clip(caption, 14))),
   };
 }
 

@@ -3,7 +3,7 @@
 /** @import {Edge, Graph} from "./types.js" */
 
 export const box = { width: 184, height: 88 };
-const gap = { x: 124, y: 24 };
+const gap = { x: 132, y: 24 };
 const laneHeight = 24;
 const margin = 28;
 

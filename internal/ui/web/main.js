@@ -5,6 +5,7 @@ import { clusterPage } from "./cluster.js";
 import { h, patch, submitting } from "./dom.js";
 import * as format from "./format.js";
 import { failure, field, hrefOf, muted, notice } from "./parts.js";
+import { record } from "./rates.js";
 import { topologyPage } from "./topology.js";
 
 /** @import {Status} from "./types.js" */
@@ -41,6 +42,7 @@ function route() {
   show();
   poll(signal, async () => {
     known = await status(signal);
+    record(known);
     document.body.classList.remove("offline");
     patch(banner, known.stale && notice("warn", "The cluster has no leader. Topologies can be watched, but not changed, until a majority of the masters elects one."));
     show();

@@ -5,7 +5,7 @@ import { eventList, receipt } from "./events.js";
 import * as format from "./format.js";
 import { graph } from "./graph.js";
 import { card, failure, stats } from "./parts.js";
-import { rateMeter } from "./rates.js";
+import { ratesOf } from "./rates.js";
 
 /** @import {Happening, Sample, Tab} from "./types.js" */
 
@@ -38,7 +38,6 @@ export function overviewTab(topology, signal) {
     patch(events, eventList(happened ?? [], 20));
   }, (error) => patch(events, card("History and events", failure(error))));
 
-  const measure = rateMeter();
   return {
     element: h("div", { class: "stack" }, ledger, picture, h("div", { class: "charts" }, charts.map((c) => c.element)), events),
     show(t) {
@@ -49,7 +48,7 @@ export function overviewTab(topology, signal) {
         ["Dead-lettered", format.count(t.ledger.dead_lettered), t.ledger.dead_lettered ? "warn" : ""],
         ["Late", format.count(t.ledger.late), t.ledger.late ? "warn" : ""],
       ]));
-      patch(picture, graph(t, measure(t), picture.clientWidth));
+      patch(picture, graph(t, ratesOf(t), picture.clientWidth));
     },
   };
 }

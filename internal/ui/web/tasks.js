@@ -3,7 +3,7 @@
 import { h, patch } from "./dom.js";
 import * as format from "./format.js";
 import { badge, card, meter, muted, stats, table } from "./parts.js";
-import { rateMeter } from "./rates.js";
+import { ratesOf } from "./rates.js";
 
 /** @import {Checkpoint, Failure, Slot, Tab, Task, Topology} from "./types.js" */
 
@@ -30,9 +30,8 @@ function taskState(task, worker) {
 
 /** @type {Tab} */
 export function tasksTab() {
-  const measure = rateMeter();
   return redrawn((t) => {
-    const rates = measure(t);
+    const rates = ratesOf(t);
     return [
       card("Tasks", table(t.tasks, "No task is running.", [
         ["Task", (k) => h("b", {}, k.name)],
@@ -66,7 +65,7 @@ export const errorsTab = () => redrawn((t) => {
     ...(t.tasks ?? []).map((k) => ({ where: k.name, ...k.error })),
     ...(t.workers ?? []).flatMap((w) => [{ where: `worker ${w.slot} rewound`, ...w.rewound }, { where: `worker ${w.slot} ended`, message: w.last_exit }]),
   ];
-  return card("The latest error of each task and worker", table(errors.filter((e) => e.message), "There have been no errors.", [
+  return card("The latest error of each task and worker", table(errors.filter((e) => e.message), "There have been none. Tuples that a bolt rejected are under Dead letters.", [
     ["Where", (e) => h("b", {}, e.where)],
     ["Time", (e) => e.time && format.clock(e.time)],
     ["Error", (e) => [
