@@ -25,6 +25,9 @@ type CSV struct {
 	Decimal byte
 	// Columns names the columns of an input that has no header.
 	Columns []string
+	// Required names the wanted fields that a header must have. Any other that it
+	// lacks is null.
+	Required []string
 	// Text names the columns that are read as text, whatever they look like.
 	Text []string
 	// Verbatim writes text as it is. By default, text that a spreadsheet would run

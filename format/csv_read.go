@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/suggest"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -236,6 +237,11 @@ func (p *csvParser) setColumns(names []string) error {
 	for place, field := range p.fields {
 		if i := indexName(names, field); i >= 0 && columns[i].place < 0 && place != p.restAt {
 			columns[i].place = place
+		}
+	}
+	for _, field := range p.Required {
+		if !seen[field] && indexName(names, field) < 0 {
+			return fmt.Errorf("the header has no column %q%.500s", field, suggest.Ending(field, names))
 		}
 	}
 	p.columns = columns

@@ -44,7 +44,7 @@ func (*boltNode) schema() object                     { return object{"$ref": "#/
 // spoutSettings are those that any kind of spout has.
 type spoutSettings struct {
 	Parallelism int        `yaml:"parallelism" min:"1" doc:"The number of tasks. The default is 1."`
-	Fields      []string   `yaml:"fields" doc:"The fields to take from each record. The default is those that later steps use."`
+	Fields      []string   `yaml:"fields" doc:"The fields to take from each record, or * to keep it whole. The default is those that later steps use."`
 	EventTime   *eventTime `yaml:"event_time" doc:"Says when each record happened, for windows, joins and dedupe."`
 }
 

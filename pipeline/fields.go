@@ -19,6 +19,8 @@ type stream struct {
 	fixed  bool
 	shape  shape
 	wanted demand
+	// needed are the wanted fields that can come from nowhere else.
+	needed []string
 	used   bool
 	fields []string
 }
@@ -108,6 +110,7 @@ func (s *Step) offer() {
 	has := shape{names: out.Fields, open: out.Open, identity: s.identity}
 	if s.bolt.Keeps {
 		has = shapeOf(s.inputs)
+		s.whole = slices.ContainsFunc(s.inputs, func(in *input) bool { return in.step.whole })
 		has.names, has.gone = union(without(has.names, s.bolt.Drops), out.Fields), union(has.gone, s.bolt.Drops)
 	}
 	if len(s.inputs) > 0 && s.identity == nil && !s.bolt.Keeps { // As after a select.
@@ -146,6 +149,32 @@ func settleFields(steps []*Step) {
 			again = s.alignInputs() || again
 		}
 	}
+	for _, s := range slices.Backward(steps) {
+		s.require()
+	}
+}
+
+// require passes back the fields that are needed of a step, as far as a header. Where
+// inputs are merged, any of them may lack a field, so none is needed.
+func (s *Step) require() {
+	var needed []string
+	for _, st := range s.chosen() {
+		needed = union(needed, st.needed)
+	}
+	for _, in := range s.inputs {
+		if joined := in.names != nil; len(s.inputs) > 1 && !joined {
+			return
+		}
+		if in.needed = union(in.needed, in.reads.names); s.bolt.Keeps {
+			in.needed = union(in.needed, without(needed, s.bolt.Fields))
+		}
+	}
+	if s.table != nil {
+		if t := s.spoutSettings.EventTime; t != nil {
+			needed = union(needed, []string{t.Field})
+		}
+		s.table.Required = without(needed, s.optional)
+	}
 }
 
 // wanted returns what later steps use of the step's output, which is never nothing.
@@ -154,7 +183,8 @@ func (s *Step) wanted() (d demand) {
 	if len(streams) == 0 {
 		return d
 	}
-	d.all = !slices.ContainsFunc(streams, func(st *stream) bool { return st.used }) // It is there for `spate tail`.
+	// A stream that no step takes is there for `spate tail`.
+	d.all = s.whole || !slices.ContainsFunc(streams, func(st *stream) bool { return st.used })
 	for _, st := range streams {
 		d.add(st.wanted.names...)
 		d.all = d.all || st.wanted.all

@@ -46,6 +46,10 @@ func (s *Step) Reader(setting *Format, fallback format.Format) (format.Format, O
 	}
 	_, err := format.Select(f, nil)
 	s.Check(setting, err)
+	if csv, ok := f.(format.CSV); ok && csv.Columns == nil && s.spoutSettings != nil {
+		s.table = &csv
+		f = s.table
+	}
 	return f, Output{Fields: f.Fields(), Open: f.Fields() == nil, Picks: true}
 }
 
@@ -73,6 +77,7 @@ type tableSettings struct {
 	Decimal   string   `yaml:"decimal" doc:"The decimal mark: a point or a comma."`
 	Columns   []string `yaml:"columns" doc:"The names of the columns, for an input that has no header."`
 	Text      []string `yaml:"text" doc:"The columns to read as text, whatever they look like."`
+	Optional  []string `yaml:"optional" doc:"The columns that steps read but a header may lack. They are then null."`
 	Verbatim  bool     `yaml:"verbatim" doc:"Writes text that a spreadsheet would run as a formula as it is."`
 }
 
@@ -82,6 +87,7 @@ func addFormats(r *Registry) {
 	}
 	table := func(name, doc string, delimiter byte) {
 		AddFormat(r, name, doc, func(s *Step, c *tableSettings) format.Format {
+			s.optional = c.Optional
 			return format.CSV{
 				Delimiter: s.character(&c.Delimiter, delimiter), Decimal: s.character(&c.Decimal, 0),
 				Columns: c.Columns, Text: c.Text, Verbatim: c.Verbatim,

@@ -96,7 +96,7 @@ func (p *planner) planSpout(s *Step, n *yaml.Node) {
 		has := shape{names: s.spout.Fields, open: s.spout.Open, unknown: s.broken}
 		return []*input{{stream: &stream{step: s, shape: has}}}
 	}
-	if len(c.Fields) > 0 {
+	if s.whole = slices.Equal(c.Fields, []string{topology.Rest}); len(c.Fields) > 0 && !s.whole {
 		if !s.spout.Picks && !s.spout.Open && !s.broken {
 			s.Mistake(&c.Fields, "this kind of spout has fixed fields; choose among them with a select step")
 		}

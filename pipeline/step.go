@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/internal/suggest"
 	"github.com/spate-stream/spate/topology"
 )
@@ -30,6 +31,12 @@ type Step struct {
 	identity []string
 	// orderedBy is the fields to group by where it would else be shuffled.
 	orderedBy []string
+	// whole means that its streams carry every field, whether or not it is used.
+	whole bool
+	// table is a spout's format if that has a header, which must name the fields that
+	// are needed of it and not optional.
+	table    *format.CSV
+	optional []string
 
 	// streams starts with those that have the step's Output.
 	streams []*stream

@@ -33,7 +33,7 @@ func planDedupe(s *Step, c *dedupeSettings) Bolt {
 type joinSettings struct {
 	By      []string        `yaml:"by,required" doc:"The fields that must be equal."`
 	Keys    Named[[]string] `yaml:"keys" doc:"Those fields in the inputs that have other names for them."`
-	Kind    string          `yaml:"kind" enum:"inner,left,latest" doc:"With left, a tuple of the first input is emitted even with no match. With latest, it is matched with the other's last tuple of that key. The default is inner."`
+	Kind    string          `yaml:"kind" enum:"inner,left,latest" doc:"With left, a tuple of the first input is emitted even with no match. With latest, each tuple is matched with the other inputs' last of its key. The default is inner."`
 	Within  time.Duration   `yaml:"within" doc:"How far apart tuples may be. For latest, how long a tuple is remembered."`
 	Between []signed        `yaml:"between" doc:"The least and the most that the other tuple's time may be after the first's, as in [-1m, 10m]."`
 	Window  time.Duration   `yaml:"window" doc:"Matches tuples in the same tumbling window of this length."`

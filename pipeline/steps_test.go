@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +14,8 @@ import (
 	"time"
 
 	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/internal/local"
+	"github.com/spate-stream/spate/internal/testenv"
 	"github.com/spate-stream/spate/pipeline"
 	"github.com/spate-stream/spate/spatetest"
 	"github.com/spate-stream/spate/topology"
@@ -123,5 +127,75 @@ bolts: {points: {from: in, parse: point}}
 	expectTuples(t, kit.Emitted("points"), `[{"x":1,"y":2},{"x":1,"y":2}]`)
 	if schema := string(r.Schema()); !strings.Contains(schema, "How often.") || !strings.Contains(schema, `"point"`) {
 		t.Error("the schema lacks them")
+	}
+}
+
+func TestAHeaderMustHaveTheColumnsThatStepsRead(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("in.csv", []byte("name,amount\nann,1\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	program, err := load(t, pipeline.NewRegistry(), `
+spouts: {in: {file: {path: in.csv, format: csv}}}
+bolts:
+  named: {from: in, filter: name != ""}
+  totals: {from: named, aggregate: {compute: {total: sum(amont)}}}
+`).Build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, stop := context.WithCancelCause(t.Context())
+	defer stop(nil)
+	err = local.Run(ctx, stop, program, slog.New(slog.DiscardHandler), io.Discard)
+	if !strings.Contains(fmt.Sprint(err), `the header has no column "amont"; did you mean "amount"?`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestADeadLetterOfAWholeSpoutHasTheWholeRecord(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("in.jsonl", []byte(`{"id": 7, "n": 1, "level": "high"}`), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	kit := spatetest.Run(t, load(t, pipeline.NewRegistry(), `
+spouts: {in: {file: {path: in.jsonl, format: jsonl}, fields: "*"}}
+bolts:
+  some: {from: in, filter: n > 0}
+  totals: {from: some, aggregate: {compute: {total: sum(level)}}}
+`))
+	if letters := kit.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Tuple, `"id":7`) {
+		t.Errorf("got %v", letters)
+	}
+}
+
+func TestAShellSpout(t *testing.T) {
+	t.Setenv("PYTHON", testenv.Pystorm(t))
+	for _, replays := range []bool{false, true} {
+		kit := spatetest.Start(t, load(t, pipeline.NewRegistry(), fmt.Sprintf(`
+spouts:
+  in:
+    shell:
+      command:
+        - ${PYTHON}
+        - -c
+        - |
+          import pystorm
+          class Numbers(pystorm.Spout):
+              def initialize(self, conf, context):
+                  self.left = list(range(conf["count"]))
+              def next_tuple(self):
+                  if self.left:
+                      self.emit([self.left[-1], "odd" if self.left[-1] & 1 else "even"], tup_id=self.left.pop() + 1)
+          Numbers().run()
+      emits: [n, kind]
+      conf: {count: 10}
+      replays: %t
+bolts:
+  totals: {from: in, aggregate: {by: kind, compute: {n: sum(n)}}}
+`, replays)), "in")
+		testenv.Await(t, "the numbers", func() bool { return len(kit.Emitted("in")) >= 10 })
+		if kit.Drain(); !strings.Contains(fmt.Sprint(kit.Query("totals", "odd")), `"n":25`) {
+			t.Errorf("got %v", kit.Query("totals"))
+		}
 	}
 }
