@@ -40,7 +40,7 @@ func newHost(c Command, task *topology.Task) (*host, error) {
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
 	c.StartTimeout = cmp.Or(c.StartTimeout, max(DefaultStartTimeout, c.Timeout))
 	c.BusyTimeout = cmp.Or(c.BusyTimeout, 10*c.Timeout)
-	return &host{Command: c, task: task}, c.Validate()
+	return &host{Command: c, task: task, metrics: metrics{shown: map[string]*gauges{}}}, c.Validate()
 }
 
 // supervise runs one child after another until ctx ends. It returns an error only
@@ -118,7 +118,7 @@ func (h *host) handle(c *child, r role, m *message) error {
 		c.complaint = lastPart(strings.TrimSpace(m.text))
 		h.task.Report(errors.New(c.complaint))
 	case m.command == "metrics":
-		h.metrics.add(m.name, m.params, h.task.Logger())
+		h.metrics.add(m.name, m.params, h.task)
 	case !c.greeted && m.hasPID:
 		c.greeted = true
 		r.greet(c)

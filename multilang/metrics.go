@@ -3,10 +3,12 @@ package multilang
 import (
 	"log/slog"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -14,11 +16,17 @@ const (
 	metricsInterval = time.Minute
 	// Past maxMetrics names in one interval, the interval ends early.
 	maxMetrics = 1000
+	// maxName leaves room for a suffix in the name of a task's metric.
+	maxName = 90
 )
 
-// metrics gathers a child's metrics, and logs them once in an interval. Storm has
-// each declared as a counter or a gauge; here they are not, so a line serves both.
+// metrics makes a child's numbers the task's own metrics, and logs all that it reports
+// once in an interval. Storm has each declared as a counter or a gauge; here they are
+// not, so each has both a sum and a last value.
 type metrics struct {
+	// shown holds those of the task, which has room for only so many.
+	shown  map[string]*gauges
+	full   bool
 	byName map[string]*metric
 	since  time.Time
 }
@@ -29,7 +37,38 @@ type metric struct {
 	last    topology.Value
 }
 
-func (m *metrics) add(name string, value topology.Value, log *slog.Logger) {
+type gauges struct {
+	sum, last *topology.Gauge
+	total     float64
+}
+
+var notInName = regexp.MustCompile(`\W`)
+
+func (m *metrics) show(name string, n float64, task *topology.Task) {
+	name = notInName.ReplaceAllLiteralString(name[:min(len(name), maxName)], "_")
+	if name != "" && name[0] <= '9' {
+		name = "_" + name
+	}
+	g := m.shown[name]
+	if g == nil && !m.full {
+		err := flow.Catch(func() error {
+			g = &gauges{sum: task.Gauge(name + "_sum"), last: task.Gauge(name + "_last")}
+			return nil
+		})
+		if m.full = err != nil; m.full {
+			task.Logger().Warn("the child has too many metrics, and further ones are only in the log", "name", name)
+		} else {
+			m.shown[strings.Clone(name)] = g
+		}
+	}
+	if g != nil {
+		g.total += n
+		g.sum.Set(g.total)
+		g.last.Set(n)
+	}
+}
+
+func (m *metrics) add(name string, value topology.Value, task *topology.Task) {
 	if m.byName == nil {
 		m.byName, m.since = map[string]*metric{}, time.Now()
 	}
@@ -43,14 +82,16 @@ func (m *metrics) add(name string, value topology.Value, log *slog.Logger) {
 	switch one.last = value; value.Kind() {
 	case topology.KindNull:
 		one.sum++
+		m.show(name, 1, task)
 	case topology.KindInt, topology.KindFloat:
 		one.sum += value.Float()
+		m.show(name, value.Float(), task)
 	default:
 		text := value.String()
 		one.last = topology.String(strings.Clone(text[:min(len(text), quoted)]))
 	}
 	if len(m.byName) >= maxMetrics || time.Since(m.since) >= metricsInterval {
-		m.log(log)
+		m.log(task.Logger())
 	}
 }
 
