@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/spate-stream/spate/connector/internal/lanes"
 	"github.com/spate-stream/spate/connector/internal/row"
 	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/state"
@@ -56,8 +57,8 @@ func Sink(t Table) topology.Bolt {
 				mistakes = append(mistakes, fmt.Errorf("%q does not name its fields, so the columns must be listed", in.Component))
 			}
 		}
-		sink := state.Sink{Rejects: true, Open: func(*topology.Task) (state.Publisher, error) {
-			w := &writer{Table: t}
+		sink := state.Sink{Rejects: true, Open: func(task *topology.Task) (state.Publisher, error) {
+			w := &writer{Table: t, lanesOf: lanes.Of(task)}
 			return state.Publisher{Encode: row.Encoder(row.AppendFunc(appendRow), t.Columns), Publish: w.publish, Close: w.close}, nil
 		}}
 		return topology.Derivation{Bolt: sink.Bolt(), Mistakes: mistakes}

@@ -7,21 +7,24 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/spate-stream/spate/connector/internal/lanes"
 	"github.com/spate-stream/spate/state"
 )
 
 // A batch is one transaction, which also raises its lane's number in spate_lanes.
 // Whoever comes with the batch again, after a crash or as an owner that has been
 // replaced, finds the number and writes nothing. The rows that were refused are in
-// spate_refusals, so that they become dead letters even then.
+// spate_refusals, so that they become dead letters even then. A new lane
+// deletes its part's oldest, past lanes.Kept.
 const bookkeeping = `
-CREATE TABLE IF NOT EXISTS %s (lane text PRIMARY KEY, batch bigint NOT NULL, written timestamptz NOT NULL);
+CREATE TABLE IF NOT EXISTS %s (lane text PRIMARY KEY, batch bigint NOT NULL, written timestamptz NOT NULL, part text NOT NULL);
 CREATE TABLE IF NOT EXISTS %s (lane text, batch bigint, reasons jsonb NOT NULL, PRIMARY KEY (lane, batch))`
 
 const (
@@ -30,6 +33,8 @@ const (
 	lockClass = 0x53706174
 	// takeOverAfter is how long a lane's lock may be another's before that session is ended.
 	takeOverAfter = 2 * time.Second
+	// keptRefusals is for how many of a lane's batches the refused rows are remembered.
+	keptRefusals = 100_000
 	// A server that takes longer than these is taken to be gone.
 	connectTimeout, statementTimeout = 10 * time.Second, 2 * time.Minute
 )
@@ -37,6 +42,7 @@ const (
 // A writer is one task's connection.
 type writer struct {
 	Table
+	lanesOf string
 	// conn is nil until it is needed, and after an error.
 	conn *pgx.Conn
 	// These are quoted, with their schema.
@@ -150,8 +156,25 @@ func (w *writer) write(ctx context.Context, b *state.Batch) (refusals, error) {
 		if err := w.exec(ctx, "INSERT INTO "+w.refusals+" VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", b.Lane, b.Seq, string(reasons)); err != nil {
 			return nil, err
 		}
+		if err := w.exec(ctx, "DELETE FROM "+w.refusals+" WHERE lane = $1 AND batch <= $2", b.Lane, int64(b.Seq)-keptRefusals); err != nil {
+			return nil, err
+		}
+	}
+	if b.Seq == 1 {
+		if err := w.prune(ctx, b); err != nil {
+			return nil, err
+		}
 	}
 	return refused, w.exec(ctx, "COMMIT")
+}
+
+func (w *writer) part(b *state.Batch) string { return w.lanesOf + strconv.Itoa(b.Part) }
+
+// prune forgets the oldest lanes of a batch's part.
+func (w *writer) prune(ctx context.Context, b *state.Batch) error {
+	return w.exec(ctx, fmt.Sprintf(`
+		WITH old AS (DELETE FROM %[1]s WHERE lane IN (SELECT lane FROM %[1]s WHERE part = $1 AND lane <> $2 ORDER BY written DESC OFFSET $3) RETURNING lane)
+		DELETE FROM %[2]s WHERE lane IN (TABLE old)`, w.lanes, w.refusals), w.part(b), b.Lane, lanes.Kept-1)
 }
 
 // begin opens the batch's transaction, and reports whether the batch has yet to be
@@ -171,9 +194,9 @@ func (w *writer) begin(ctx context.Context, b *state.Batch, refused *refusals) (
 	var reasons []byte
 	err = w.conn.QueryRow(ctx, `
 		WITH raised AS (
-			INSERT INTO `+w.lanes+` AS l VALUES ($1, $2, now())
+			INSERT INTO `+w.lanes+` AS l VALUES ($1, $2, now(), $3)
 			ON CONFLICT (lane) DO UPDATE SET batch = excluded.batch, written = excluded.written WHERE l.batch < excluded.batch RETURNING 1)
-		SELECT EXISTS (TABLE raised), (SELECT reasons::text FROM `+w.refusals+` WHERE lane = $1 AND batch = $2)`, b.Lane, b.Seq).Scan(&fresh, &reasons)
+		SELECT EXISTS (TABLE raised), (SELECT reasons::text FROM `+w.refusals+` WHERE lane = $1 AND batch = $2)`, b.Lane, b.Seq, w.part(b)).Scan(&fresh, &reasons)
 	if err != nil || fresh || reasons == nil {
 		return fresh, err
 	}

@@ -100,6 +100,19 @@ func TestWriter(t *testing.T) {
 		db.want(t, `TABLE line`, "a 1", "b 7")
 	})
 
+	t.Run("a part's oldest lanes are forgotten", func(t *testing.T) {
+		db.query(t, `CREATE SCHEMA old; CREATE TABLE old.t (k text, v int)`)
+		w := db.writer(t, Table{Schema: "old", Name: "t"})
+		b := batchOf(t, 1, kv, str("a"), str("no number"))
+		b.Lane = "first"
+		mustWrite(t, w, b, 0)
+		db.query(t, `INSERT INTO old.spate_lanes SELECT n, 1, now(), '0' FROM generate_series(2, 1000) n;
+			INSERT INTO old.spate_lanes VALUES ('other', 1, '2000-01-01', '1')`)
+		mustWrite(t, w, batchOf(t, 1, kv, str("b"), num(1)))
+		db.want(t, `SELECT part, count(*), bool_or(lane = 'first') FROM old.spate_lanes GROUP BY part ORDER BY part`, "0 1000 f", "1 1 f")
+		db.want(t, `TABLE old.spate_refusals`)
+	})
+
 	t.Run("the last good row of a key wins", func(t *testing.T) {
 		db.query(t, `CREATE TABLE totals (k int UNIQUE, v int CHECK (v > 0))`)
 		w := db.writer(t, Table{Name: "totals", Key: kv[:1]})

@@ -9,6 +9,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/spate-stream/spate/connector/internal/lanes"
 	"github.com/spate-stream/spate/connector/internal/row"
 	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/state"
@@ -16,7 +17,8 @@ import (
 )
 
 const (
-	// lanesKey names the hash that has the number of each lane's last batch.
+	// lanesKey names the hash that has the number of each lane's last batch. It also
+	// starts the name of each part's list of lanes, oldest first.
 	lanesKey = "spate:lanes"
 	// maxFields is about the most that Lua can pass to one command.
 	maxFields = 3900
@@ -27,8 +29,8 @@ const (
 // script writes a batch and raises its lane's number, both or neither. So a batch
 // that comes again, after a crash or from an owner that has been replaced, changes nothing.
 //
-//	KEYS  lanesKey, then each row's key
-//	ARGV  lane, number, kind, limit; then for each row a count and so many strings
+//	KEYS  lanesKey, the part's list of lanes, then each row's key
+//	ARGV  lane, number, kind, limit, lanes to keep; then for each row a count and so many strings
 //
 // Redis does not undo a script that fails. What can fail here, for want of memory
 // or permission or for a key's type, fails by the first row.
@@ -36,9 +38,11 @@ var script = goredis.NewScript(`
 local lane, number, kind, limit = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 local last = redis.call('HGET', KEYS[1], lane) or '0'
 if tonumber(last) >= tonumber(number) then return 0 end
-redis.call('HSET', KEYS[1], lane, last)
-local at = 5
-for i = 2, #KEYS do
+if redis.call('HSET', KEYS[1], lane, last) == 1 and redis.call('RPUSH', KEYS[2], lane) > tonumber(ARGV[5]) then
+	redis.call('HDEL', KEYS[1], redis.call('LPOP', KEYS[2]))
+end
+local at = 6
+for i = 3, #KEYS do
 	local key, from, to = KEYS[i], at + 1, at + tonumber(ARGV[at])
 	at = to + 1
 	if kind == 'stream' and limit == '0' then
@@ -68,6 +72,8 @@ type sink struct {
 	limit  int64
 	fields []string
 	append row.AppendFunc
+	// lanesOf is set once a task has opened it.
+	lanesOf string
 }
 
 func (s sink) bolt(invalid error, needs []string) topology.Bolt {
@@ -82,13 +88,15 @@ func (s sink) open(task *topology.Task) (state.Publisher, error) {
 	if err != nil {
 		return state.Publisher{}, err
 	}
+	s.lanesOf = lanes.Of(task)
 	context.AfterFunc(task.Context(), func() { client.Close() }) // Only this interrupts a call.
 	publish := func(ctx context.Context, b *state.Batch) error { return s.publish(ctx, client, b) }
 	return state.Publisher{Encode: row.Encoder(s.append, s.fields), Publish: publish}, nil
 }
 
 func (s sink) publish(ctx context.Context, client *goredis.Client, b *state.Batch) error {
-	keys, args := []string{lanesKey}, []any{b.Lane, b.Seq, s.kind, s.limit}
+	keys := []string{lanesKey, fmt.Sprint(lanesKey, ":", s.lanesOf, b.Part)}
+	args := []any{b.Lane, b.Seq, s.kind, s.limit, lanes.Kept}
 	for _, encoded := range b.Rows {
 		count := len(args)
 		for name, v := range row.Members(encoded) {
@@ -119,7 +127,7 @@ func text(v topology.Value) string {
 
 // appendRow appends a key and the members that are not null and not skipped.
 func appendRow(buf []byte, key string, record []format.Member, skip func(name string) bool) (_ []byte, fields int, err error) {
-	if key == lanesKey {
+	if key == lanesKey || strings.HasPrefix(key, lanesKey+":") {
 		return buf, 0, fmt.Errorf("the key %s is Spate's own", key)
 	}
 	buf = row.Append(buf, key, topology.Null())
