@@ -25,7 +25,7 @@ type committer struct {
 
 	mu     sync.Mutex
 	client *kgo.Client // nil once closed
-	// trouble is the error that was logged last.
+	// trouble is the error that was reported last.
 	trouble string
 }
 
@@ -75,7 +75,7 @@ func (c *committer) try(offsets kadm.Offsets) (again bool) {
 	}
 	if c.trouble != err.Error() {
 		c.trouble = err.Error()
-		c.task.Logger().Warn("cannot commit offsets to Kafka; the spout's own checkpoints are not affected", "group", c.Group, "error", err)
+		c.task.Report(fmt.Errorf("cannot commit offsets to the Kafka group %q, which does not affect the spout's own checkpoints: %w", c.Group, err))
 	}
 	return client != nil && !isRefusal(err)
 }

@@ -182,10 +182,10 @@ func (r *reader) waitOut(p *partition, err error) {
 	r.note(fmt.Errorf("%s, partition %d: %w", p.topic, p.index, err))
 }
 
-// note logs the first error of an outage.
+// note reports an outage, as often as it takes to show that it goes on.
 func (r *reader) note(err error) {
-	if r.out.Behind(); r.trouble == nil {
-		r.out.Task().Logger().Warn("cannot read from Kafka, and will keep trying", "error", err)
+	if r.out.Behind(); time.Since(r.reported) >= surveyInterval {
+		r.reported = time.Now()
+		r.out.Task().Report(fmt.Errorf("cannot read from %s, and will keep trying: %w", r.name(), err))
 	}
-	r.trouble = err
 }

@@ -47,8 +47,8 @@ type reader struct {
 	links   map[brokerID]*link
 	fetched chan fetch
 	fetches sync.WaitGroup
-	// trouble is the last error that is being waited out.
-	trouble error
+	// reported is when an outage was last reported, and zero once the task has caught up.
+	reported time.Time
 }
 
 type partition struct {
@@ -129,6 +129,11 @@ func (in Input) run(ctx context.Context, out *topology.Source, reached *atomic.B
 			pause(ctx)
 		}
 	}
+	if in.Latest && r.stored == nil && r.begun { // The group forgets offsets after a while.
+		if err := out.At(r.cursor).Skip(); err != nil {
+			return err
+		}
+	}
 	return r.loop(ctx)
 }
 
@@ -189,8 +194,8 @@ func (r *reader) report() {
 		return
 	}
 	r.out.CaughtUp()
-	if r.trouble != nil {
-		r.trouble = nil
+	if !r.reported.IsZero() {
+		r.reported = time.Time{}
 		r.out.Task().Logger().Info("caught up with Kafka again")
 	}
 }

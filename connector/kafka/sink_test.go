@@ -116,6 +116,7 @@ func TestTopicToTopicThroughRewindsAndAnOutage(t *testing.T) {
 	send(300, 600)
 	testenv.Await(t, "records in flight", func() bool { return calls.Load() > before })
 	from.broker.Kill()
+	testenv.Await(t, "the outage to be reported", func() bool { return strings.Contains(fmt.Sprint(k.Errors()), "cannot read from Kafka at") })
 	from.broker.Restart(t)
 	send(600, 900)
 	await(900)

@@ -133,6 +133,7 @@ type trial struct {
 	t *testing.T
 	// crashes takes what to do while the spout is down.
 	crashes chan func()
+	source  atomic.Pointer[topology.Source]
 	failure atomic.Pointer[error]
 }
 
@@ -140,7 +141,7 @@ func try(t *testing.T, in Input) *trial {
 	s, c := Spout(in).(spout), &trial{t: t, crashes: make(chan func())}
 	run := s.Seekable
 	s.Seekable = func(ctx context.Context, out *topology.Source) error {
-		for ctx.Err() == nil {
+		for c.source.Store(out); ctx.Err() == nil; {
 			life, crash := context.WithCancel(ctx)
 			ended := make(chan error)
 			go func() { ended <- run(life, out) }()
@@ -320,6 +321,22 @@ func TestLatestSurvivesACrashBeforeItsFirstRecord(t *testing.T) {
 	p.awaitGroup(k, 1)
 	c.whileDown(func() { p.send(messages(0, 1)...) })
 	expect(t, k, 1)
+}
+
+func TestLatestOutlastsItsGroup(t *testing.T) {
+	t.Parallel()
+	p := newTopic(t, 1, nil)
+	p.send(messages(0, 0)...)
+	in := p.input()
+	in.Latest = true
+	c := try(t, in)
+	testenv.Await(t, "a cursor", func() bool { return c.source.Load() != nil && c.source.Load().Cursor() != nil })
+	p.awaitGroup(c.Kit, 1)
+	c.whileDown(func() {
+		check(must(p.admin.DeleteGroup(t.Context(), p.name)).Err)
+		p.send(messages(0, 1)...)
+	})
+	expect(t, c.Kit, 1)
 }
 
 func TestTLSAndSASL(t *testing.T) {

@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	goredis "github.com/redis/go-redis/v9"
 
+	"github.com/spate-stream/spate/connector/internal/lanes"
 	"github.com/spate-stream/spate/connector/internal/row"
 	"github.com/spate-stream/spate/internal/testenv"
 	"github.com/spate-stream/spate/spatetest"
@@ -136,6 +138,27 @@ func TestTheSpoutPicksFieldsAndTellsWhatItMissed(t *testing.T) {
 	}
 }
 
+func TestLatestSurvivesARestartBeforeItsFirstEntry(t *testing.T) {
+	server, client := start(t)
+	add(t, client, 0, 5)
+	s := Source{URL: server.Secret, Stream: "in", Fields: []string{"n"}, Latest: true}
+	first, crash := context.WithCancel(t.Context())
+	defer crash()
+	topo := topology.New("test")
+	topo.Spout("in", topology.Logged(func(ctx context.Context, out *topology.Source) error {
+		_ = s.run(first, out)
+		client.XAdd(ctx, &goredis.XAddArgs{Stream: "in", Values: []any{"n", 5}})
+		return s.run(ctx, out)
+	})).Emits("n")
+	k := spatetest.Start(t, topo, "in")
+	testenv.Await(t, "it to wait", func() bool { return strings.Contains(client.Info(t.Context(), "clients").Val(), "blocked_clients:1") })
+	crash()
+	testenv.Await(t, "the entry", func() bool { return len(k.Emitted("in")) > 0 })
+	if k.Drain(); k.Emitted("in")[0].String("n") != "5" || len(k.DeadLetters()) > 0 {
+		t.Errorf("got %v, and the dead letters %v", k.Emitted("in"), k.DeadLetters())
+	}
+}
+
 func TestKeys(t *testing.T) {
 	server, client := start(t)
 	topo := topology.New("test")
@@ -202,5 +225,24 @@ func TestABadURLIsNotShown(t *testing.T) {
 	_, err := connect(func() (string, error) { return "redis://:hunter2/x@127.0.0.1", nil })
 	if err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAPartsOldestLanesAreForgotten(t *testing.T) {
+	_, client := start(t)
+	publish := func(lane, part int) {
+		b := &state.Batch{Lane: strconv.Itoa(lane), Part: part, Seq: 1, Rows: [][]byte{row.Append(row.Append(nil, "out", null), "n", num(lane))}}
+		if err := (sink{kind: "stream"}).publish(t.Context(), client, b); err != nil {
+			t.Fatal(err)
+		}
+	}
+	publish(-1, 7)
+	for lane := range lanes.Kept + 2 {
+		publish(lane, 0)
+	}
+	publish(-1, 7)
+	publish(2, 0)
+	if kept, entries := client.HLen(t.Context(), lanesKey).Val(), client.XLen(t.Context(), "out").Val(); kept != lanes.Kept+1 || entries != lanes.Kept+3 {
+		t.Errorf("there are %d lanes and %d entries", kept, entries)
 	}
 }

@@ -99,7 +99,13 @@ func (s Source) run(ctx context.Context, out *topology.Source) error {
 	defer r.client.Close()
 	defer context.AfterFunc(ctx, func() { r.client.Close() })() // Only this interrupts a call.
 	for ctx.Err() == nil {
+		begun := r.at.id != ""
 		entries, err := r.read(ctx)
+		if !begun && r.at.id != "" && s.Latest { // Or a restart would begin at the end again.
+			if err := out.At(r.at.appendTo(nil)).Skip(); err != nil {
+				return err
+			}
+		}
 		if err != nil {
 			out.Behind()
 			out.Task().Report(fmt.Errorf("read the Redis stream %s: %w", s.Stream, err))
@@ -114,9 +120,10 @@ func (s Source) run(ctx context.Context, out *topology.Source) error {
 	return ctx.Err()
 }
 
-// read returns the next entries, or waits a while for some and returns none.
+// read returns the next entries, or waits a while for some and returns none. It does
+// not wait when it has only just found where to begin.
 func (r *reader) read(ctx context.Context) ([]goredis.XMessage, error) {
-	tx := r.client.TxPipeline()
+	tx, begun := r.client.TxPipeline(), r.at.id != ""
 	exists, info := tx.Exists(ctx, r.Stream), tx.XInfoStream(ctx, r.Stream)
 	next := tx.XRangeN(ctx, r.Stream, "("+cmp.Or(r.at.id, "0-0"), "+", r.limit)
 	_, err := tx.Exec(ctx)
@@ -125,13 +132,16 @@ func (r *reader) read(ctx context.Context) ([]goredis.XMessage, error) {
 		r.at = position{id: cmp.Or(r.at.id, "0-0")}
 	case err != nil:
 		return nil, err
-	case r.at.id == "" && (r.Latest || len(next.Val()) == 0):
+	case !begun && (r.Latest || len(next.Val()) == 0):
 		r.at = position{info.Val().LastGeneratedID, info.Val().EntriesAdded}
 	default:
 		if r.noteTrimming(info.Val()); len(next.Val()) > 0 {
 			return next.Val(), nil
 		}
 		r.at.count = info.Val().EntriesAdded
+	}
+	if !begun {
+		return nil, nil
 	}
 	r.out.CaughtUp()
 	err = r.client.XRead(ctx, &goredis.XReadArgs{Streams: []string{r.Stream, r.at.id}, Count: 1, Block: poll}).Err()
