@@ -208,27 +208,10 @@ func (d *decoder) value() (topology.Value, error) {
 	case '0':
 		var raw string
 		if raw, err = d.raw(); err == nil {
-			v, err = number(raw)
+			v, err = batch.ParseNumber(raw)
 		}
 	default:
 		v, err = batch.ReadJSON(&d.json)
 	}
 	return topology.Value(batch.Box(v)), err
-}
-
-// number keeps an integer of up to 64 bits exact.
-func number(text string) (batch.Value, error) {
-	if !strings.ContainsAny(text, ".eE") {
-		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
-			return batch.IntValue(n), nil
-		}
-		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
-			return batch.UintValue(n), nil
-		}
-	}
-	f, err := strconv.ParseFloat(text, 64)
-	if err != nil {
-		return batch.Value{}, fmt.Errorf("the number %.40s is too large", text)
-	}
-	return batch.FloatValue(f), nil
 }
