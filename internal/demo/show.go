@@ -17,6 +17,9 @@ import (
 	"github.com/spate-stream/spate/internal/dev"
 )
 
+// Name is the name of the topology.
+const Name = "demo"
+
 // Pipeline is the file that declares the topology.
 //
 //go:embed clicks.yaml
