@@ -55,6 +55,8 @@ type Options struct {
 	// Env, unless nil, is asked at each start of a node for NAME=VALUE settings to
 	// add to this process's.
 	Env func(node Node) []string
+	// WorkerEnv names the variables that nodes pass on to their workers.
+	WorkerEnv []string
 	// Attached makes the nodes stop when this process ends, however it does.
 	Attached bool
 }

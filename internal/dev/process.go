@@ -52,6 +52,9 @@ func (c *Cluster) Start(ctx context.Context, name string) error {
 	}
 	defer log.Close()
 	cmd := c.command(n, "node", "--join", c.path(tokenFile), "--pid-file", c.pidPath(name))
+	for _, name := range c.options.WorkerEnv {
+		cmd.Args = append(cmd.Args, "--worker-env", name)
+	}
 	cmd.Stdout, cmd.Stderr = log, log
 	if c.options.Attached {
 		cmd.Args = append(cmd.Args, "--stop-with-stdin")
