@@ -51,6 +51,9 @@ func (b *backlog[T]) add(item T, weight int) {
 
 func (b *backlog[T]) awaitRoom() error { return b.await(func() bool { return b.weight < b.limit }) }
 
+// awaitEmpty waits until every item has been served.
+func (b *backlog[T]) awaitEmpty() error { return b.await(func() bool { return len(b.items) == 0 }) }
+
 // serve calls f with each item in turn, until it fails or the context ends.
 func (b *backlog[T]) serve(f func(T) error) error {
 	for {

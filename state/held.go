@@ -105,6 +105,14 @@ func (s Sink) open(env flow.Env) (flow.Operator, error) {
 	h.named, h.released = len(h.parcels), len(h.parcels)
 	h.start(func() error { return h.unstored.serve(func(job func() error) error { return job() }) })
 	h.start(func() error { return h.unpublished.serve(h.publishParcel) })
+	// After a rescale, these rows' keys may belong to other tasks. Those publish nothing
+	// until there is a commit, and there is none until this task has started.
+	if slices.ContainsFunc(h.parcels, func(p *parcel) bool { return p.file.Tasks != env.Task.Self.Component.Parallelism }) {
+		if err := h.unpublished.awaitEmpty(); err != nil {
+			return nil, errors.Join(err, h.Close())
+		}
+		h.dropPublished()
+	}
 	return h, nil
 }
 
@@ -176,7 +184,7 @@ func (h *held) pack() {
 }
 
 func (h *held) store(part grouping.Shard, records []byte) *parcel {
-	p, header := &parcel{part: part}, statefile.Header{Held: true, SinkState: h.states[part]}
+	p, header := &parcel{part: part}, statefile.Header{Held: true, SinkState: h.states[part], Tasks: h.env.Task.Self.Component.Parallelism}
 	h.unstored.add(func() (err error) {
 		p.file, err = statefile.Write(h.ctx, h.env.Store.Put, header, part, records)
 		if err == nil && len(records) > 0 && fault.Off(fault.HoldOutput) {
@@ -229,9 +237,14 @@ func (h *held) Committed(n uint64) error {
 	return nil
 }
 
-// Work drops the parcels that are published, and makes their dead letters. Both are
-// in the next checkpoint, or else neither is.
 func (h *held) Work() (more bool, err error) {
+	h.dropPublished()
+	return false, nil
+}
+
+// dropPublished drops the parcels that are published, and makes their dead letters.
+// Both are in the next checkpoint, or else neither is.
+func (h *held) dropPublished() {
 	h.mu.Lock()
 	published := h.published
 	h.published = nil
@@ -241,7 +254,6 @@ func (h *held) Work() (more bool, err error) {
 	}
 	n := len(published)
 	h.parcels, h.named, h.released = slices.Delete(h.parcels, 0, n), max(0, h.named-n), max(0, h.released-n)
-	return false, nil
 }
 
 func (h *held) Advance(meta.Time, time.Time) error { return nil }

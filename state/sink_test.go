@@ -227,3 +227,39 @@ func TestSinkRefusesAHugeRow(t *testing.T) {
 		t.Error("the row was taken")
 	}
 }
+
+func TestRescaledSinkKeepsEachKeysRowsInOrder(t *testing.T) {
+	const keys = 8
+	var up atomic.Bool
+	var mu sync.Mutex
+	last := map[string]string{}
+	r := newRig(t, publishing(state.Sink{}, func(_ context.Context, b *state.Batch) error {
+		if !up.Load() {
+			return errors.New("the target is down")
+		}
+		if b.Repeat {
+			time.Sleep(50 * time.Millisecond) // Time for newer rows to overtake these.
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		for _, row := range b.Rows {
+			key, value, _ := strings.Cut(string(row), "=")
+			last[key] = value
+		}
+		return nil
+	}), 1)
+	upsert := func(value string) {
+		for key := range keys {
+			check(t, r.send(strconv.Itoa(key), fmt.Sprintf("%d=%s", key, value), 0))
+		}
+		r.checkpoint()
+	}
+	upsert("old")
+	r.close()
+	up.Store(true)
+	r.restart(4)
+	upsert("new")
+	r.restart(4)
+	r.drain()
+	equal(t, slices.Collect(maps.Values(last)), slices.Repeat([]string{"new"}, keys)...)
+}

@@ -57,9 +57,10 @@ type Header struct {
 	View []string `json:"view,omitempty"`
 
 	// Held marks a file of output that waits to be published, and SinkState is the
-	// sink's own state after it.
+	// sink's own state after it. Tasks is how many the sink had.
 	Held      bool   `json:"held,omitempty"`
 	SinkState []byte `json:"sink_state,omitempty"`
+	Tasks     int    `json:"tasks,omitempty"`
 }
 
 // Same reports whether records mean the same under both headers.
