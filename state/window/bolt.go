@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/state/aggregate"
 	"github.com/spate-stream/spate/state/internal/timeline"
@@ -84,8 +86,36 @@ type task struct {
 	acc                aggregate.State
 }
 
-// A sink takes results, as an Emitter does.
+// A sink takes results.
 type sink interface{ Emit(...topology.Value) }
+
+// maxLetter bounds the result that a dead letter holds.
+const maxLetter = 24 << 20
+
+// outlet is the sink of the bolt's stream. A result that no tuple can hold would
+// fail each time that its window closed, so it is a dead letter instead.
+type outlet struct{ *topology.Emitter }
+
+func (o outlet) Emit(row ...topology.Value) {
+	out := (*flow.Outbox)(o.Emitter)
+	out.Scratch = out.Scratch[:0]
+	for _, v := range row {
+		out.Scratch = batch.Append(out.Scratch, batch.Boxed(v).Unbox())
+	}
+	if len(out.Scratch) <= batch.MaxTuple {
+		must(out.EmitPlain(len(row)))
+		return
+	}
+	letter := batch.Append(nil, batch.StringValue(topology.DefaultStream))
+	for _, v := range row {
+		before := len(letter)
+		if letter = batch.Append(letter, batch.Boxed(v).Unbox()); len(letter) > maxLetter {
+			letter = batch.Append(letter[:before], batch.Value{})
+		}
+	}
+	reason := fmt.Errorf("the result %.200s takes %d MiB, and a tuple holds at most 8", fmt.Sprint(row), len(out.Scratch)>>20)
+	out.Fail(flow.WholeRecord(batch.Root{}, 0, string(letter)), batch.Rejected, reason, 1)
+}
 
 // viewer is the sink of a query's rows.
 type viewer struct {
@@ -136,14 +166,14 @@ func (t *task) running(e *state.Element[aggregate.State]) {
 	}
 	e.OutputEvery = t.every
 	e.Output = func(key *state.Key, acc *aggregate.State, out *topology.Emitter) error {
-		return t.emit(out, key, span{}, acc, true)
+		return t.emit(outlet{out}, key, span{}, acc, true)
 	}
 	e.View = func(key *state.Key, acc *aggregate.State, rows *state.Rows) {
 		must(t.emit(viewer{rows, t.viewed}, key, span{}, acc, true))
 	}
 }
 
-// must panics with an error that a view has no way to return.
+// must panics with an error that a view or a sink has no way to return.
 func must(err error) {
 	if err != nil {
 		panic(err)

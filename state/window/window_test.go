@@ -302,3 +302,16 @@ func TestMistakes(t *testing.T) {
 		t.Errorf("got %v, want a demand for ByFields", err)
 	}
 }
+
+func TestAResultThatNoTupleCanHoldIsADeadLetter(t *testing.T) {
+	collect := aggregate.Collect("n")
+	s := start(t, "key", window.Aggregate(window.Tumbling(time.Minute), collect.As("a"), collect.As("b"), collect.As("c")))
+	s.Feed("in", topology.String("huge"), topology.String(strings.Repeat("x", 3<<20)), topology.Time(timetest.Time(1)))
+	s.feed("small", 1, 7)
+	s.End()
+	letters := s.DeadLetters()
+	if len(letters) != 1 || !strings.Contains(letters[0].Error, " huge ") || !strings.Contains(letters[0].Error, "takes 9 MiB") {
+		t.Fatalf("the dead letters are %.500v", letters)
+	}
+	s.expect("0 60 small [7] [7] [7]")
+}

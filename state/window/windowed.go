@@ -108,7 +108,7 @@ func (t *task) ring(key *state.Key, o *open, out *topology.Emitter) (err error) 
 	if t.shape == byTime {
 		err = t.closeFirst(key, o, end, out)
 	} else if first := &o.Panes.List[0]; first.Span.End == end {
-		err = t.emit(out, key, first.Span, &first.Acc, true)
+		err = t.emit(outlet{out}, key, first.Span, &first.Acc, true)
 		o.Panes.dropFirst()
 	}
 	switch {
@@ -127,7 +127,7 @@ func (t *task) closeFirst(key *state.Key, o *open, end instant, out *topology.Em
 	if err := t.close(t.set, &o.Panes, end, &t.acc); err != nil {
 		return err
 	}
-	return t.emit(out, key, t.window(end), &t.acc, true)
+	return t.emit(outlet{out}, key, t.window(end), &t.acc, true)
 }
 
 // closeAll closes the windows in processing time that are open at the end of the input.
@@ -181,7 +181,7 @@ func (t *task) emitEarly(key *state.Key, o *open, out *topology.Emitter) error {
 		s, acc, err := t.sofar(o, p)
 		if err == nil && s != last {
 			timeline.Stamp(t.clock(), key, s.End-1)
-			err = t.emit(out, key, s, acc, false)
+			err = t.emit(outlet{out}, key, s, acc, false)
 		}
 		if last = s; err != nil {
 			return err
