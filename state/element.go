@@ -97,6 +97,7 @@ func (e Element[T]) bolt(kind meta.StateKind) topology.Bolt {
 		m.Mistakes = append(m.Mistakes, err.Error())
 	}
 	format.shape.Describe(m.Schema, "value")
+	wards := &wards{byTask: map[wardName]ward{}}
 	m.Open = func(env flow.Env) (flow.Operator, error) {
 		own := e
 		if e.Setup != nil {
@@ -107,7 +108,7 @@ func (e Element[T]) bolt(kind meta.StateKind) topology.Bolt {
 				return nil, errors.New(strings.Join(own.mistakes(), "; "))
 			}
 		}
-		return open(env, kind, own, format)
+		return open(env, kind, own, format, wards)
 	}
 	return m
 }

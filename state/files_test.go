@@ -123,7 +123,7 @@ func TestKeyTooLargeToStore(t *testing.T) {
 	r := newRig(t, bulky().Keyed(), 1)
 	check(t, r.send("huge", "", statefile.MaxRecord+1))
 	check(t, r.tasks[0].Snapshot(1, func(flow.Saved) { t.Error("it was saved") }))
-	if _, err := r.tasks[0].Work(); err == nil || !strings.Contains(err.Error(), `{"key":"huge"}: its state takes 48 MiB`) {
+	if _, err := r.tasks[0].Work(); err == nil || !strings.Contains(err.Error(), `{"key":"huge"}: it has grown to 48 MiB`) {
 		t.Errorf("got %v", err)
 	}
 }

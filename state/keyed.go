@@ -35,6 +35,12 @@ type keyed[T any] struct {
 	deltas []*delta
 	encoder[T]
 	archive *archive
+
+	// spoiled is why a key could not be stored, after which the task can only fail.
+	spoiled error
+	// ward is nil unless that happened in an earlier run.
+	ward  *ward
+	wards *wards
 }
 
 // A place is where an entry is.
@@ -50,7 +56,13 @@ func (k *keyed[T]) Execute(in *flow.Tuple) error {
 		k.scratch = batch.AppendKey(k.scratch[:0], in.Values(), in.Origin().Key)
 		key = k.key.copy(k.scratch)
 	}
-	hash := batch.HashKey(key)
+	if k.ward != nil {
+		return k.executeWarily(key, batch.HashKey(key), in)
+	}
+	return k.apply(key, batch.HashKey(key), in)
+}
+
+func (k *keyed[T]) apply(key string, hash uint64, in *flow.Tuple) error {
 	p := place{table: uint32(k.shardOf(hash) - k.shards.Low)}
 	if int(p.table) >= len(k.tables) {
 		return fmt.Errorf("a tuple from %q came to a task that does not own its key", in.Origin().Component)
@@ -62,8 +74,8 @@ func (k *keyed[T]) Execute(in *flow.Tuple) error {
 	}
 	e, made := &t.entries[p.id], false
 	if e.mark != k.epoch {
-		if err := k.touch(p); err != nil {
-			return err
+		if k.touch(p) != nil {
+			return nil // It is no fault of this tuple's, so Work reports it.
 		}
 		made, e.mark = !e.mark.live(), k.epoch
 	}
@@ -225,8 +237,8 @@ func (k *keyed[T]) reschedule(p place) {
 func (k *keyed[T]) Advance(watermark meta.Time, now time.Time) error {
 	key := &k.key
 	key.time[ProcessingTime] = meta.TimeOf(now)
-	if key.Ended() {
-		return nil
+	if key.Ended() || k.spoiled != nil {
+		return k.spoiled
 	}
 	key.time[EventTime] = max(key.time[EventTime], watermark)
 	err := k.fire(EventTime, key.time[EventTime])
@@ -294,6 +306,9 @@ func (k *keyed[T]) Due() time.Time {
 }
 
 func (k *keyed[T]) Finish() error {
+	if k.spoiled != nil {
+		return k.spoiled
+	}
 	k.key.time[EventTime] = meta.EndOfTime
 	for k.due(EventTime, meta.EndOfTime) || k.due(ProcessingTime, meta.EndOfTime) {
 		for _, c := range []Clock{EventTime, ProcessingTime} {
@@ -329,8 +344,6 @@ func (k *keyed[T]) finish(p place) error {
 	k.leave(p)
 	return err
 }
-
-func (k *keyed[T]) Committed(uint64) error { return nil }
 
 func (k *keyed[T]) Close() error {
 	k.archive.close()

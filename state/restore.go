@@ -20,13 +20,14 @@ import (
 // maxRestorers bounds the goroutines that restore one task.
 const maxRestorers = 4
 
-func open[T any](env flow.Env, kind meta.StateKind, e Element[T], format format[T]) (flow.Operator, error) {
+func open[T any](env flow.Env, kind meta.StateKind, e Element[T], format format[T], wards *wards) (flow.Operator, error) {
 	shards := env.Task.Self.Shards()
 	k := &keyed[T]{
 		Element: e, ctx: env.Task.Ctx, out: (*topology.Emitter)(env.Out), keyless: kind == meta.Keyless,
 		scheduled: e.Timer != nil || e.Output != nil || e.ExpireAfter > 0,
 		shards:    shards, tables: make([]table[T], shards.High-shards.Low),
 		encoder: encoder[T]{format: format, detach: statecodec.Detacher[T](), rows: Rows{width: len(e.ViewFields)}},
+		wards:   wards, ward: wards.change(env.Task, func(*ward) {}),
 		key: Key{
 			task: env.Task, out: env.Out, passed: env.From.Watermark, late: env.From.Late,
 			timed: [clocks]bool{ProcessingTime: e.Timer != nil, EventTime: e.Timer != nil && e.EventTime},

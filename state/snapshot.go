@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/spate-stream/spate/grouping"
-	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/statefile"
 )
@@ -68,15 +67,12 @@ func (k *keyed[T]) touch(p place) error {
 
 // freeze adds an entry's record to the delta in which it last changed.
 func (k *keyed[T]) freeze(d *delta, p place) error {
-	t, e, r := &k.tables[p.table], k.entry(p), &k.record
+	e, r := k.entry(p), &k.record
 	if e.mark &^= epochs; e.mark&vacant != 0 {
 		return nil
 	}
-	r.Key, r.Value, r.Timers, r.View, r.Deleted = t.key(e), r.Value[:0], r.Timers[:0], nil, e.mark&dead != 0
-	if !r.Deleted {
-		if err := k.encode(p); err != nil {
-			return fmt.Errorf("store the key %.200s: %s", batch.AppendObject(nil, k.key.fields, string(r.Key)), err.Error())
-		}
+	if err := k.encode(p); err != nil {
+		return k.spoil(string(r.Key), err)
 	}
 	c := &d.shards[p.table]
 	if n := len(c.chunks); n == 0 || len(c.chunks[n-1]) >= chunkBytes {
@@ -94,7 +90,17 @@ func (k *keyed[T]) freeze(d *delta, p place) error {
 	return nil
 }
 
-func (k *keyed[T]) encode(p place) (err error) {
+// encode makes an entry's record in k.record.
+func (k *keyed[T]) encode(p place) error {
+	e, r := k.entry(p), &k.record
+	r.Key, r.Value, r.Timers, r.View, r.Deleted = k.tables[p.table].key(e), r.Value[:0], r.Timers[:0], nil, e.mark&dead != 0
+	if r.Deleted {
+		return nil
+	}
+	return flow.Catch(func() error { return k.encodeValue(p) })
+}
+
+func (k *keyed[T]) encodeValue(p place) (err error) {
 	value, r := &k.entry(p).value, &k.record
 	if r.Value, err = k.format.append(r.Value, value); err != nil {
 		return err
@@ -108,7 +114,7 @@ func (k *keyed[T]) encode(p place) (err error) {
 		r.View = k.rows.encoded
 	}
 	if size := len(r.Key) + len(r.Value) + len(r.Timers) + len(r.View); size > statefile.MaxRecord {
-		return fmt.Errorf("its state takes %d MiB, and a key can have at most %d; spread it over more keys", size>>20, statefile.MaxRecord>>20)
+		return fmt.Errorf("it has grown to %d MiB, and %w", size>>20, errTooLarge)
 	}
 	if k.detach != nil {
 		k.detach(value)
@@ -117,6 +123,9 @@ func (k *keyed[T]) encode(p place) (err error) {
 }
 
 func (k *keyed[T]) Snapshot(_ uint64, done func(flow.Saved)) error {
+	if k.spoiled != nil {
+		return k.spoiled
+	}
 	d := k.deltas[len(k.deltas)-1]
 	d.late, d.done = k.key.late, done
 	k.beginEpoch()
@@ -125,6 +134,9 @@ func (k *keyed[T]) Snapshot(_ uint64, done func(flow.Saved)) error {
 }
 
 func (k *keyed[T]) Work() (more bool, err error) {
+	if k.spoiled != nil {
+		return false, k.spoiled
+	}
 	deadline := time.Now().Add(workSlice)
 	for len(k.deltas) > 1 {
 		d := k.deltas[0]
