@@ -13,6 +13,7 @@ func addFiles(r *Registry) {
 	AddSpout(r, "file", "Reads files, or standard input.", planFileSpout)
 	AddSpout(r, "http", "Takes JSON objects from spate send and the cluster's API.", planHTTP)
 	AddBolt(r, "file", "Writes each tuple to a file, exactly once.", planFileSink)
+	addRequests(r)
 }
 
 type fileSpoutSettings struct {

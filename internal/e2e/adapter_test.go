@@ -230,3 +230,26 @@ func TestAFileTiedToANodeOutlastsIt(t *testing.T) {
 	c.check(c.Start(t.Context(), home))
 	copied()
 }
+
+const quotePipeline = `
+name: quote
+spouts:
+  price: {ask: [item, count]}
+bolts:
+  known: {from: price, filter: item == "tea", parallelism: 2}
+  priced: {from: known, map: {cents: count * 250}}
+  reply: {from: priced, answer: {to: price, fields: [cents]}}
+`
+
+func TestAPipelineAnswers(t *testing.T) {
+	c := up(t, dev.Shape{Nodes: 1})
+	newFolder(t, map[string]string{"quote.yaml": quotePipeline}).run(c.command("submit", "quote.yaml", "--workers", "2"))
+	answer, err := c.api.Ask(t.Context(), "quote", "price", []byte(`{"item":"tea","count":3}`), client.AskOptions{Timeout: patience, Retry: true})
+	if string(answer) != `{"cents":750}` {
+		t.Fatalf("got %s, %v", answer, err)
+	}
+	c.await("a timeout that says why", func() bool {
+		_, err = c.api.Ask(t.Context(), "quote", "price", []byte(`{"item":"rum","count":3}`), client.AskOptions{Timeout: 200 * time.Millisecond})
+		return client.CodeOf(err) == client.Timeout && strings.Contains(err.Error(), "the topology is done with it")
+	})
+}

@@ -54,6 +54,9 @@ type Group struct {
 // An Intake gathers a spout's records into groups. It holds one group's worth,
 // and then blocks the spout. Any goroutine may use it.
 type Intake struct {
+	// Gate, unless nil, is called before each Put, and may block. It is set before the spout starts.
+	Gate func()
+
 	task  *Task
 	kind  meta.SpoutKind
 	limit int
@@ -160,6 +163,9 @@ func (in *Intake) Put(env *Envelope, count int, encode func([]byte) []byte) erro
 		return errors.New("a self-replaying spout must give each record an ID")
 	case len(env.Cursor) > maxCursor:
 		return fmt.Errorf("a cursor of %d bytes is longer than %d", len(env.Cursor), maxCursor)
+	}
+	if in.Gate != nil {
+		in.Gate()
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
