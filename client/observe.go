@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -15,7 +16,7 @@ type Health string
 // The states of health.
 const (
 	Healthy  Health = "healthy"  // idle, finished, or working as fast as its input comes
-	Degraded Health = "degraded" // records flow, but something holds them back or puts them at risk
+	Degraded Health = "degraded" // records flow, but something holds them back
 	Stalled  Health = "stalled"  // there is work, and it is not getting done
 	Starting Health = "starting" // workers are starting, or it has not been watched for long enough to tell
 	Stopped  Health = "stopped"  // it was killed
@@ -57,6 +58,14 @@ type Diagnosis struct {
 	Findings []Finding `json:"findings"`
 }
 
+// HealthOf returns the health of a topology in the given state, for a diagnosis that may be zero.
+func (d Diagnosis) HealthOf(state State) Health {
+	if state == Killed {
+		return Stopped
+	}
+	return cmp.Or(d.Health, Starting)
+}
+
 // A Finding is one cause of trouble.
 type Finding struct {
 	Cause  Cause  `json:"cause"`
@@ -72,9 +81,18 @@ type Finding struct {
 
 func (f Finding) String() string { return f.Problem + "; " + f.Remedy + "." }
 
-// Why diagnoses a topology. It needs no quorum.
+// Why diagnoses a topology. It needs no quorum, and its answer is stale only if
+// no node has a leader.
 func (c *Client) Why(ctx context.Context, name string) (Diagnosis, error) {
-	return get[Diagnosis](ctx, c, topologyPath(name)+"/why")
+	path := topologyPath(name) + "/why"
+	d, err := get[Diagnosis](ctx, c, path)
+	if err != nil || !d.Stale {
+		return d, err
+	}
+	if status, err := c.Status(ctx, name); err == nil && !status.Stale { // That moved on to a node with a leader.
+		return get[Diagnosis](ctx, c, path)
+	}
+	return d, nil
 }
 
 // A Sample is about one second of a topology's life. Rates are per second.

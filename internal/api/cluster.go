@@ -71,9 +71,11 @@ func (s *server) status(r *http.Request) (client.Status, error) {
 	if len(topologies) == 0 {
 		return status, nil
 	}
-	reports, keepers := s.Link.Inspect(r.Context(), workers, only), state.Keepers()
+	reports, keepers, diagnoses := s.Link.Inspect(r.Context(), workers, only), state.Keepers(), s.diagnoses(r.Context())
 	for _, t := range topologies {
-		status.Topologies = append(status.Topologies, t.Sight(reports).Status(keepers))
+		described := t.Sight(reports).Status(keepers)
+		described.Health = diagnoses[t.ID].HealthOf(t.State)
+		status.Topologies = append(status.Topologies, described)
 	}
 	return status, nil
 }

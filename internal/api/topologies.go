@@ -169,7 +169,7 @@ func (s *server) wait(r *http.Request) (waited client.Waited, err error) {
 	if err != nil {
 		return waited, err
 	}
-	goal := make(catalog.Goal)
+	goal := new(catalog.Goal)
 	waited.Pending, err = poll(ctx, timeout, func() ([]string, error) {
 		state, err := s.latest(ctx)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/rpc"
@@ -86,7 +87,7 @@ func (s *State) Admits(c Commit) (*Topology, error) {
 	return t, nil
 }
 
-func (s *State) commit(c Commit) error {
+func (s *State) commit(c Commit, now time.Time) error {
 	t, err := s.Admits(c)
 	if t == nil {
 		return err
@@ -108,6 +109,7 @@ func (s *State) commit(c Commit) error {
 	}
 	t = s.edit(t)
 	t.Slots[c.Owner.Slot].Seq, t.Progress = c.Seq, progress
+	t.Committed, t.CommittedRun = now, t.Run
 	if t.Run != 0 {
 		t.Checkpoint, t.AsOf = t.Checkpoint+1, c.At
 		t.noteCommitted(true)

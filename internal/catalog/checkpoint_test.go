@@ -134,10 +134,10 @@ func TestWaitsAndDrainsOutlastHeldOutput(t *testing.T) {
 	r.ok(r.rebalanceTo(2, map[string]int{"count": 1}))
 	r.register()
 	want := []string{"count/1 has output to publish"}
-	expectEqual(t, "a wait", r.sight().Awaiting(Goal{}), want)
+	expectEqual(t, "a wait", r.sight().Awaiting(&Goal{}), want)
 	expectEqual(t, "a drain", r.sight().Draining(), want)
 	r.checkpoint(3)
-	expectEqual(t, "a wait", r.sight().Awaiting(Goal{}), nil)
+	expectEqual(t, "a wait", r.sight().Awaiting(&Goal{}), nil)
 	expectEqual(t, "a drain", r.sight().Draining(), nil)
 }
 
@@ -245,4 +245,21 @@ func TestStateFollowsItsModel(t *testing.T) {
 			checkpoint = words.Checkpoint
 		}
 	})
+}
+
+func TestAWaitEndsThoughAHeldSinkIsFedWithoutABreak(t *testing.T) {
+	r := startRunning(t, wordGraph())
+	var goal Goal
+	want := []string{"count/1 has output to publish"}
+	for i, step := range []struct {
+		backlog bool
+		pending []string
+	}{{false, want}, {true, want}, {false, nil}} {
+		c := r.whole(3)
+		c.Tasks["count/1"] = meta.Progress{Unpublished: true, Backlog: step.backlog}
+		r.ok(r.abridged(c))
+		for range 2 {
+			expectEqual(t, fmt.Sprint("the wait at commit ", i), r.sight().Awaiting(&goal), step.pending)
+		}
+	}
 }

@@ -34,6 +34,8 @@ type Command struct {
 	Drain   *Drain   `json:"drain,omitempty"`
 	Remove  *Remove  `json:"remove,omitempty"`
 	Expel   *Expel   `json:"expel,omitempty"`
+	Lead    *Lead    `json:"lead,omitempty"`
+	Resume  *Resume  `json:"resume,omitempty"`
 
 	Transfer *Transfer `json:"transfer,omitempty"`
 
@@ -119,6 +121,8 @@ func Apply(before *State, c Command) (*State, Result) {
 	if err != nil {
 		s = *before
 		result = Result{Refusal: &rpc.Error{Code: rpc.CodeOf(err), Message: err.Error()}}
+	} else {
+		s.chronicle(before, c)
 	}
 	// A refusal is remembered too, or a copy that was delayed could overturn it.
 	if c.ID != "" && !rpc.Temporary(err) {
@@ -144,6 +148,11 @@ func (s *State) apply(c Command) (Result, error) {
 		return Result{}, s.remove(*c.Remove)
 	case c.Expel != nil:
 		s.expel(c.Expel.Node)
+		return Result{}, nil
+	case c.Lead != nil:
+		return Result{}, nil
+	case c.Resume != nil:
+		s.resumeFrom(*c.Resume, c.Time)
 		return Result{}, nil
 	case c.Transfer != nil:
 		var err error
@@ -184,7 +193,7 @@ func (s *State) apply(c Command) (Result, error) {
 	case c.Rewind != nil:
 		return Result{}, s.rewind(*c.Rewind)
 	case c.Commit != nil:
-		return Result{}, s.commit(*c.Commit)
+		return Result{}, s.commit(*c.Commit, c.Time)
 	case c.ChangeLog != nil:
 		return Result{}, s.changeLog(*c.ChangeLog)
 	}

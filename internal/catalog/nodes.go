@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/meta"
@@ -121,6 +122,8 @@ type Finding struct {
 	Alive    bool     `json:"alive,omitempty"`
 	Voter    bool     `json:"voter,omitempty"`
 	Presence Presence `json:"presence"`
+	// LastHeard is set for a node that is found to be down.
+	LastHeard time.Time `json:"last_heard,omitzero"`
 }
 
 // A Move puts a slot on a node, unless the slot was placed anew since Revision.

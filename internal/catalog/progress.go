@@ -8,7 +8,6 @@ import (
 
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/meta"
-	"github.com/spate-stream/spate/spoutlog/logmeta"
 )
 
 // maxPending bounds a list of what is being waited for.
@@ -92,10 +91,11 @@ func (s Sighting) unsettled(task meta.TaskName, goal meta.Offset) []string {
 	return nil
 }
 
-// unpublished lists the tasks whose committed state holds output.
-func (s Sighting) unpublished() (pending []string) {
+// unpublished lists the tasks whose committed state holds output: any at all, or
+// only what an earlier checkpoint held too.
+func (s Sighting) unpublished(earlier bool) (pending []string) {
 	for task, p := range s.Progress {
-		if p.Unpublished {
+		if p.Unpublished && (p.Backlog || !earlier) {
 			pending = append(pending, fmt.Sprintf("%s has output to publish", task))
 		}
 	}
@@ -103,7 +103,14 @@ func (s Sighting) unpublished() (pending []string) {
 	return pending
 }
 
-func (s Sighting) ready(slot int) bool {
+// Worker returns what a slot's node said of it.
+func (s Sighting) Worker(slot int) WorkerReport { return s.workers[slot] }
+
+// Task returns a task's report, which is zero if there is none.
+func (s Sighting) Task(name meta.TaskName) meta.TaskReport { return s.tasks[name] }
+
+// Ready reports whether a slot's owner answered, and reaches all its peers.
+func (s Sighting) Ready(slot int) bool {
 	w := s.workers[slot]
 	return w.Fresh && w.Incarnation == s.Slots[slot].Owner.Incarnation && len(w.Report.Unlinked) == 0
 }
@@ -151,7 +158,7 @@ func (s Sighting) Draining() []string {
 			pending = append(pending, s.unsettled(task.Name(), r.Accepted)...)
 		}
 	}
-	return s.explain(append(pending, s.unpublished()...))
+	return s.explain(append(pending, s.unpublished(false)...))
 }
 
 // crashLoop is how many restarts show that waiting for a worker is in vain.
@@ -164,12 +171,23 @@ func (s Sighting) CrashLooping() bool {
 	})
 }
 
-// A Goal is what each spout task had accepted when a wait began.
-type Goal map[meta.TaskName]meta.Offset
+// A Goal is what a wait is for. Its zero value is ready for use.
+type Goal struct {
+	// accepted is what each spout task had when the wait began.
+	accepted map[meta.TaskName]meta.Offset
+	// reached is the time of the first commit that was seen to cover that. A sink
+	// that is fed without a break always holds output, but none of it is this
+	// commit's once a later one has no backlog.
+	reached time.Time
+}
 
 // Awaiting lists what a wait is still waiting for, and fills in the goal as
 // spouts report.
-func (s Sighting) Awaiting(goal Goal) []string {
+func (s Sighting) Awaiting(g *Goal) []string {
+	if g.accepted == nil {
+		g.accepted = make(map[meta.TaskName]meta.Offset)
+	}
+	goal := g.accepted
 	var pending []string
 	bounded := !slices.ContainsFunc(s.Graph.Components, func(c meta.Component) bool { return c.Spout != "" && c.Endless })
 	var unfinishedBolts []string
@@ -210,10 +228,14 @@ func (s Sighting) Awaiting(goal Goal) []string {
 	if len(pending) == 0 {
 		pending = unfinishedBolts
 	}
-	if len(pending) == 0 {
-		pending = s.unpublished()
+	if len(pending) > 0 {
+		g.reached = time.Time{}
+		return s.explain(pending)
 	}
-	return s.explain(pending)
+	if g.reached.IsZero() {
+		g.reached = s.Committed
+	}
+	return s.explain(s.unpublished(!bounded && !s.Committed.Equal(g.reached)))
 }
 
 func (s Sighting) accepted(task meta.TaskName) uint64 {
@@ -251,79 +273,4 @@ func (s Sighting) Ledger() client.Ledger {
 	l.Accepted = max(l.Accepted, l.Completed+l.DeadLettered)
 	l.InFlight = l.Accepted - l.Completed - l.DeadLettered
 	return l
-}
-
-// Status returns the topology as the API shows it.
-func (s Sighting) Status(keepers logmeta.Cluster) client.TopologyStatus {
-	status := client.TopologyStatus{
-		Topology: s.Summary(), Graph: s.Graph, Ledger: s.Ledger(), Checkpoint: s.LastCheckpoint(),
-		Workers: []client.Worker{}, Tasks: []client.Task{}, Logs: []client.Log{},
-	}
-	for i, slot := range s.Slots {
-		w := s.workers[i]
-		status.Workers = append(status.Workers, client.Worker{
-			Slot: i, Node: string(slot.Node), PID: w.PID, Incarnation: uint64(w.Incarnation),
-			Ready:    s.ready(i),
-			Restarts: w.Restarts, LastExit: w.LastExit,
-			Rewinds: w.Report.Rewinds, Rewound: w.Report.Rewound,
-		})
-	}
-	for _, task := range s.Graph.Tasks() {
-		name := task.Name()
-		r, p := s.tasks[name], s.Progress[name]
-		described := client.Task{
-			Name: string(name), Slot: int(s.Placement[task.ID-1]), Finished: p.Finished,
-			Executed: r.Executed, Emitted: r.Emitted, Failed: r.Failed, Error: r.Error,
-			Streams: r.Streams, BusySeconds: (r.Busy + r.Calling).Seconds(), WaitedSeconds: (r.Waited + r.Blocked).Seconds(),
-			BlockedOn: string(r.BlockedOn), Queued: r.Queued, Unsettled: r.Unsettled, HotKey: r.HotKey, HotShare: r.HotShare,
-			Watermark: r.Watermark.Std(), Idle: r.Idle, StateBytes: stateBytes(p), Metrics: r.Metrics,
-		}
-		if task.Component.Spout != "" {
-			described.Spout = &client.Spout{Accepted: s.accepted(name), Committed: uint64(p.Offset)}
-		}
-		if described.Spout != nil && r.Spout != nil {
-			described.Spout.Replayed, described.Spout.Paused, described.Spout.Stalled = r.Spout.Replayed, r.Spout.Paused, r.Spout.Stalled
-			described.Spout.Open = r.Spout.Open
-		}
-		status.Tasks = append(status.Tasks, described)
-	}
-	for task, log := range s.usedLogs() {
-		status.Logs = append(status.Logs, describeLog(task, log, keepers))
-	}
-	return status
-}
-
-// LastCheckpoint describes the latest commit.
-func (s Sighting) LastCheckpoint() client.Checkpoint {
-	last := client.Checkpoint{Time: s.Committed}
-	for _, p := range s.Progress {
-		last.Bytes += stateBytes(p)
-	}
-	if len(s.workers) > 0 && s.workers[0].Report.Checkpoints != nil {
-		last.Seconds = s.workers[0].Report.Checkpoints.Took.Seconds()
-	}
-	return last
-}
-
-func stateBytes(p meta.Progress) (size int64) {
-	for _, file := range p.Files {
-		size += file.Size
-	}
-	return size
-}
-
-func describeLog(task meta.TaskName, log logmeta.State, keepers logmeta.Cluster) client.Log {
-	described := client.Log{Task: string(task), Segments: len(log.Segments), Copies: keepers.Copies, Keepers: []string{}}
-	for _, segment := range log.Segments {
-		live := 0
-		described.Keepers = described.Keepers[:0]
-		for _, k := range segment.Keepers {
-			described.Keepers = append(described.Keepers, string(k.Node))
-			if m, ok := keepers.Member(k.Node); ok && m.Disk == k.Disk {
-				live++
-			}
-		}
-		described.Copies = min(described.Copies, live)
-	}
-	return described
 }

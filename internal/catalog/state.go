@@ -36,6 +36,9 @@ type State struct {
 	Holds      Holds                    `json:"holds,omitempty"`
 	// Requests holds the results of the latest commands that had an id.
 	Requests []Request `json:"requests,omitempty"`
+	// Events is the history, oldest first, and LastEvent the highest Seq so far.
+	Events    []client.Event `json:"events,omitempty"`
+	LastEvent uint64         `json:"last_event,omitempty"`
 }
 
 // NodeID names a node's data directory. A node that is wiped gets a new one.
@@ -130,8 +133,13 @@ type Topology struct {
 	// that are under way become void. AsOf is the At of the commit in force.
 	Checkpoint uint64    `json:"checkpoint,omitempty"`
 	AsOf       time.Time `json:"as_of,omitzero"`
-	// Committed is the time of the latest commit.
-	Committed time.Time `json:"committed,omitzero"`
+	// Committed is the time of the latest commit, and CommittedRun its run.
+	Committed    time.Time       `json:"committed,omitzero"`
+	CommittedRun meta.Generation `json:"committed_run,omitempty"`
+	// Failover is the Seq of the event whose receipt is open, or 0.
+	Failover uint64 `json:"failover,omitempty"`
+	// Failovers counts the receipts.
+	Failovers uint64 `json:"failovers,omitempty"`
 }
 
 // A Deployment is what the workers run. To change it, they are replaced.
@@ -220,10 +228,10 @@ func (s *State) TopologyByID(id meta.TopologyID) *Topology {
 	return nil
 }
 
-// Shared returns what nodes are told: all but the record of requests.
+// Shared returns what nodes are told: all but the records of requests and events.
 func (s *State) Shared() *State {
 	shared := *s
-	shared.Requests = nil
+	shared.Requests, shared.Events = nil, nil
 	return &shared
 }
 

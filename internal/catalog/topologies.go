@@ -89,6 +89,7 @@ func (s *State) finishKill(c Stop) {
 func (s *State) stop(t *Topology, undrained []string) {
 	t.State, t.Slots, t.StopBy, t.Undrained = client.Killed, nil, time.Time{}, undrained
 	t.Run, t.PausedUntil, t.Upgrade = 0, time.Time{}, nil
+	t.Failover = 0
 	t.Checkpoint++
 	t.trimLogs()
 	if t.Purge {

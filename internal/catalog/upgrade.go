@@ -187,7 +187,7 @@ func (s Sighting) Judge(now time.Time) (Verdict, bool) {
 		case w.Incarnation == 0 && w.Uptime >= trialSilence:
 			verdict.Reason = fmt.Sprintf("worker %d on %s did not start within %s", i, w.Node, trialSilence)
 		default:
-			sound = sound && stuck < 0 && s.ready(i) && w.Uptime >= trialUptime
+			sound = sound && stuck < 0 && s.Ready(i) && w.Uptime >= trialUptime
 			continue
 		}
 		return verdict, true

@@ -91,6 +91,8 @@ func (t *Topology) beginRun() {
 // Release records that an owner's process has ended.
 type Release struct {
 	Owner Owner `json:"owner"`
+	// Reason is for the history.
+	Reason string `json:"reason,omitempty"`
 }
 
 func (s *State) release(c Release) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -79,6 +78,7 @@ func (a *app) node() *cobra.Command {
 		founding          node.Founding
 		found, lifeline   bool
 		joinFile, pidFile string
+		log               nodeLog
 	)
 	cmd := &cobra.Command{
 		Use:   "node --dir DIR",
@@ -98,6 +98,7 @@ nodes in its DIR/context.yaml up to date, so copy that file once all have joined
 	}
 	nodeFlags(cmd, &cfg, &founding)
 	flags := cmd.Flags()
+	log.flags(cmd)
 	flags.BoolVar(&found, "init", false, "found a new cluster, unless the directory already holds a node")
 	flags.StringVar(&joinFile, "join", "", "the `file` that holds a join token")
 	passed := flags.StringSlice("worker-env", nil, "the `names` of variables in the node's environment that workers also get")
@@ -132,7 +133,9 @@ nodes in its DIR/context.yaml up to date, so copy that file once all have joined
 		if err := a.prepareNode(&cfg, found, founding, joinFile); err != nil {
 			return err
 		}
-		cfg.Log = slog.New(slog.NewTextHandler(a.stderr, nil))
+		if cfg.Log, err = log.open(a.stderr); err != nil {
+			return err
+		}
 		cfg.Members = func(addrs []string) {
 			if err := listNodes(filepath.Join(cfg.Dir, adminContextFile), addrs); err != nil {
 				cfg.Log.Warn("cannot list the cluster's nodes in the admin context", "error", err)

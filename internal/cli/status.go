@@ -108,7 +108,7 @@ func (a *app) printOverview(status client.Status) error {
 		return err
 	}
 	a.print("")
-	rows := newTable(a.stdout, "TOPOLOGY", "STATE", "WORKERS", "ACCEPTED", "COMPLETED", "IN FLIGHT", "DEAD-LETTERED")
+	rows := newTable(a.stdout, "TOPOLOGY", "STATE", "HEALTH", "WORKERS", "ACCEPTED", "COMPLETED", "IN FLIGHT", "DEAD-LETTERED")
 	var problems []string
 	for _, t := range status.Topologies {
 		ready := 0
@@ -118,7 +118,7 @@ func (a *app) printOverview(status client.Status) error {
 			}
 		}
 		l := t.Ledger
-		rows.row(t.Name, string(t.State), fmt.Sprintf("%d/%d", ready, len(t.Workers)),
+		rows.row(t.Name, string(t.State), string(t.Health), fmt.Sprintf("%d/%d", ready, len(t.Workers)),
 			number(l.Accepted), number(l.Completed), number(l.InFlight), number(l.DeadLettered))
 		for _, problem := range problemsOf(t, status.Copies) {
 			problems = append(problems, t.Name+": "+problem)
@@ -150,6 +150,9 @@ func exitReason(w client.Worker) string {
 
 // problemsOf lists what is wrong with a topology at this moment.
 func problemsOf(t client.TopologyStatus, copies int) (problems []string) {
+	if t.Health == client.Degraded || t.Health == client.Stalled {
+		problems = append(problems, fmt.Sprintf("it is %s; `spate why %s` says why", t.Health, t.Name))
+	}
 	for _, w := range t.Workers {
 		switch {
 		case w.Ready || t.State == client.Killed:

@@ -19,6 +19,13 @@ func Strained(err error) bool {
 	return ok && errno != syscall.EIO && errno != syscall.EISDIR && errno != syscall.ENOENT
 }
 
+// Space returns the bytes that are free on a path's disk, and its size.
+func Space(path string) (free, size uint64, err error) {
+	var disk syscall.Statfs_t
+	err = syscall.Statfs(path, &disk)
+	return disk.Bavail * uint64(disk.Bsize), disk.Blocks * uint64(disk.Bsize), err
+}
+
 // SyncDir makes the names in a folder durable.
 func SyncDir(path string) error {
 	dir, err := os.Open(path)

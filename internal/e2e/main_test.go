@@ -74,10 +74,13 @@ type cluster struct {
 	api     *client.Client
 }
 
-func up(t *testing.T, shape dev.Shape) *cluster {
+func up(t *testing.T, shape dev.Shape, edits ...func(*dev.Options)) *cluster {
 	t.Helper()
 	t.Parallel()
 	c := &cluster{t: t, options: dev.Options{Dir: t.TempDir(), Shape: shape, Binary: binary(t, "spate"), Attached: true}}
+	for _, edit := range edits {
+		edit(&c.options)
+	}
 	var err error
 	c.Cluster, err = dev.Up(t.Context(), c.options)
 	c.check(err)

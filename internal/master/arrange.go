@@ -33,6 +33,9 @@ func (a *arranger) arrange(state *catalog.State, seen survey, members map[consen
 		}
 		found.Voter = members[consensus.ID(found.Presence.Raft)] || n.Voter && found.Presence.Raft == ""
 		if found != (catalog.Finding{Node: n.ID, Alive: n.Alive, Voter: n.Voter, Presence: n.Presence}) {
+			if !found.Alive {
+				found.LastHeard = seen.lastHeard[n.Name].UTC()
+			}
 			change.Findings = append(change.Findings, found)
 		}
 	}

@@ -39,6 +39,10 @@ func (m *Master) lead(ctx context.Context) {
 	every(4*tick, "rule on an upgrade", m.tendUpgrades)
 	every(time.Second, "give up a backup or a restore", m.endLapsedHolds)
 	every(time.Second, "merge dead letters", m.mergeLetters)
+	every(tick, "complete a receipt", bookkeeper{m, make(map[meta.TopologyID]*account)}.tend)
+	wg.Go(func() {
+		_, _ = m.propose(ctx, catalog.Command{Lead: &catalog.Lead{Node: m.cfg.Link.Self}}) // It fails only if the spell is over.
+	})
 
 	arranger := arranger{placement: m.cfg.Placement}
 	for {

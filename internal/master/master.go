@@ -13,11 +13,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/consensus"
 	"github.com/spate-stream/spate/internal/catalog"
 	"github.com/spate-stream/spate/internal/depot"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/mesh"
+	"github.com/spate-stream/spate/internal/monitor"
 	"github.com/spate-stream/spate/internal/nodeapi"
 	"github.com/spate-stream/spate/internal/pki"
 	"github.com/spate-stream/spate/internal/rpc"
@@ -39,6 +41,7 @@ type Config struct {
 	Listener  net.Listener
 	Link      *uplink.Uplink
 	Depot     *depot.Depot
+	Monitor   *monitor.Monitor
 	Authority *pki.CA
 	GossipKey []byte
 	Placement scheduler.Placement
@@ -126,6 +129,8 @@ func (m *Master) Handle(mux *http.ServeMux) {
 	nodeapi.Beat.Handle(mux, m.beat)
 	nodeapi.Follow.Handle(mux, m.follow)
 	nodeapi.Sign.Handle(mux, m.sign)
+	nodeapi.Events.Handle(mux, func(context.Context, rpc.Empty) ([]client.Event, error) { return m.state().Events, nil })
+	m.cfg.Monitor.Handle(mux)
 	nodeapi.Propose.Handle(mux, asLeader(m, m.relay))
 	nodeapi.Read.Handle(mux, asLeader(m, m.read))
 	nodeapi.Submit.Handle(mux, asLeader(m, m.submit))
@@ -196,7 +201,7 @@ func (m *Master) propose(ctx context.Context, c catalog.Command) (catalog.Result
 func (m *Master) relay(ctx context.Context, c catalog.Command) (nodeapi.Applied, error) {
 	switch {
 	case c.Found != nil, c.Recover != nil, c.Admit != nil, c.Arrange != nil, c.Expel != nil, c.Submit != nil, c.Stop != nil, c.Merge != nil,
-		c.Rebalance != nil, c.Pause != nil, c.Verdict != nil:
+		c.Rebalance != nil, c.Pause != nil, c.Verdict != nil, c.Lead != nil, c.Resume != nil:
 		return nodeapi.Applied{}, rpc.Errorf(rpc.Forbidden, "only the leader proposes that")
 	case c.Commit != nil:
 		if err := m.vouch(ctx, c.Commit); err != nil {

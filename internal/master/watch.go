@@ -89,6 +89,7 @@ type survey struct {
 	alive, fresh map[meta.NodeName]bool
 	beats        map[meta.NodeName]nodeapi.Heartbeat // of the fresh nodes
 	cuts         map[link]bool
+	lastHeard    map[meta.NodeName]time.Time
 }
 
 // A link is two nodes, in both orders.
@@ -100,13 +101,16 @@ func (w *watch) survey(state *catalog.State, gossip map[string]membership.Member
 	defer w.mu.Unlock()
 	w.seeLocked(now)
 	maps.DeleteFunc(w.heard, func(id catalog.NodeID, _ hearing) bool { return state.Removed[id] != "" })
-	s := survey{make(map[meta.NodeName]bool), make(map[meta.NodeName]bool), make(map[meta.NodeName]nodeapi.Heartbeat), make(map[link]bool)}
+	s := survey{
+		alive: make(map[meta.NodeName]bool), fresh: make(map[meta.NodeName]bool), beats: make(map[meta.NodeName]nodeapi.Heartbeat),
+		cuts: make(map[link]bool), lastHeard: make(map[meta.NodeName]time.Time),
+	}
 	for name, n := range state.Nodes {
 		h := w.heard[n.ID]
 		silence := now.Sub(h.at)
 		member, seen := gossip[string(n.ID)]
 		down := silence > longSilence || silence > shortSilence && seen && !member.Alive
-		s.fresh[name] = silence <= freshFor
+		s.fresh[name], s.lastHeard[name] = silence <= freshFor, h.at
 		s.alive[name] = s.fresh[name] || n.Alive && (!down || now.Before(w.blindUntil))
 		if s.fresh[name] {
 			s.beats[name] = h.Heartbeat

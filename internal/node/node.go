@@ -25,6 +25,7 @@ import (
 	"github.com/spate-stream/spate/internal/master"
 	"github.com/spate-stream/spate/internal/membership"
 	"github.com/spate-stream/spate/internal/mesh"
+	"github.com/spate-stream/spate/internal/monitor"
 	"github.com/spate-stream/spate/internal/nodeapi"
 	"github.com/spate-stream/spate/internal/pki"
 	"github.com/spate-stream/spate/internal/uplink"
@@ -202,7 +203,7 @@ func (n *node) run(ctx context.Context, cfg Config) (err error) {
 	n.link = uplink.New(uplink.NewPeers(n.port, n.creds, n.view, n.Seeds, gossip.Members))
 	defer n.link.Close()
 
-	parts := api.Config{Link: n.link, CA: n.creds.CA()}
+	parts := api.Config{Link: n.link, Observers: api.Observers{Monitor: monitor.New(n.link, n.Node.Master)}, CA: n.creds.CA()}
 	if parts.Depot, err = depot.Open(n.dir.file(blobsDir), n.link, n.Node.Master, n.log); err != nil {
 		return err
 	}
@@ -214,7 +215,7 @@ func (n *node) run(ctx context.Context, cfg Config) (err error) {
 	wg.Go(func() { n.port.Serve(background) })
 	if n.Node.Master {
 		parts.Master, err = master.Open(master.Config{
-			Dir: n.dir.file(raftDir), Link: n.link, Depot: parts.Depot, Authority: n.authority, GossipKey: n.GossipKey,
+			Dir: n.dir.file(raftDir), Link: n.link, Depot: parts.Depot, Monitor: parts.Monitor, Authority: n.authority, GossipKey: n.GossipKey,
 			Placement: scheduler.Even{}, Log: n.log,
 			Listener: n.port.Route(mesh.Raft, n.creds.ServerConfig(n.members(func(id pki.Identity) bool { return id.Master }))),
 		})
@@ -252,7 +253,7 @@ func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence
 		})
 	}
 	server := &http.Server{
-		Handler: api.New(parts), BaseContext: func(net.Listener) context.Context { return base },
+		Handler: parts.WithPlain(api.New(parts)), BaseContext: func(net.Listener) context.Context { return base },
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10,
 		HTTP2:    &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
 		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelWarn),
@@ -260,7 +261,10 @@ func (n *node) serve(ctx context.Context, parts api.Config, own catalog.Presence
 	// A removed node gets through TLS here, so that it can be told.
 	listener := n.port.Route(mesh.HTTP, n.creds.OptionalServerConfig(pki.AnyNode))
 	run(func(context.Context) { _ = server.Serve(listener) }) // It ends only with Close.
+	plain := n.port.RoutePlain()
+	run(func(context.Context) { _ = server.Serve(plain) })
 	run(parts.Depot.Tend)
+	run(parts.Monitor.Run)
 	run(n.remember)
 	run(n.renew)
 	if members != nil {

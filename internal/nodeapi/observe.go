@@ -11,9 +11,9 @@ import (
 
 // Calls that any master answers from what it has seen itself, with or without a quorum.
 const (
-	Events  rpc.Method[rpc.Empty, []client.Event]                    = Prefix + "events"
-	Healths rpc.Method[rpc.Empty, map[meta.TopologyID]client.Health] = Prefix + "healths"
-	History rpc.Method[Span, []client.Sample]                        = Prefix + "history"
+	Events    rpc.Method[rpc.Empty, []client.Event]                       = Prefix + "events"
+	Diagnoses rpc.Method[rpc.Empty, map[meta.TopologyID]client.Diagnosis] = Prefix + "diagnoses"
+	History   rpc.Method[Span, []client.Sample]                           = Prefix + "history"
 )
 
 // Calls for profiles, of any node and of a worker node's workers.

@@ -173,6 +173,9 @@ func (u *Uplink) duringReign(ctx context.Context) (catalog.NodeID, context.Conte
 	return u.leader, ctx, func() { release(); cancel() }
 }
 
+// Led reports whether there is a leader, or has been within the time that an election takes.
+func (u *Uplink) Led() bool { return !u.leaderless() }
+
 func (u *Uplink) leaderless() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()

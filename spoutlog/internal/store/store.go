@@ -16,7 +16,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/gofrs/flock"
-	"golang.org/x/sys/unix"
 
 	"github.com/spate-stream/spate/internal/disk"
 	"github.com/spate-stream/spate/internal/meta"
@@ -152,13 +151,11 @@ func (s *Store) count(topology meta.TopologyID, bytes int64) {
 }
 
 func (s *Store) checkSpace(size int) error {
-	var disk unix.Statfs_t
-	if err := unix.Statfs(s.dir, &disk); err != nil {
+	free, total, err := disk.Space(s.dir)
+	if err != nil {
 		return fmt.Errorf("find the free space in %s: %w", s.dir, err)
 	}
-	block := uint64(disk.Bsize)
-	free, reserve := disk.Bavail*block, min(disk.Blocks*block/16, maxReserve)
-	if disk.Blocks > 0 && free < uint64(size)+reserve {
+	if total > 0 && free < uint64(size)+min(total/16, maxReserve) {
 		return protocol.Refuse(protocol.Full, "its disk is full (%s left); free some space", humanize.IBytes(free))
 	}
 	return nil
