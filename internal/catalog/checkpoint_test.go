@@ -92,7 +92,7 @@ func TestACommitCostsWhatChanged(t *testing.T) {
 	}
 	c := r.whole(30)
 	merged := c.Tasks["count/0"]
-	merged.Files = slices.Replace(merged.Files, 3, 20, meta.StateFile{Hash: "merged"})
+	merged.Files = slices.Replace(slices.Clone(merged.Files), 3, 20, meta.StateFile{Hash: "merged"})
 	c.Tasks["count/0"] = merged
 	abridged, added := r.words().Abridge(c)
 	if len(added) != 3 || len(abridged.Tasks["count/0"].Files) != 2 || len(abridged.Tasks["count/1"].Files) != 1 {
