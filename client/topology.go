@@ -123,7 +123,7 @@ func (c *Client) Upload(ctx context.Context, path string) (string, error) {
 	return hash, c.retry(ctx, func(node string) error {
 		_, err := callNode[rpc.Empty](ctx, c, node, http.MethodPost, "/v1/code/"+hash+"/keep", "", nil)
 		if CodeOf(err) == NotFound {
-			_, err = callNode[rpc.Empty](ctx, c, node, http.MethodPut, "/v1/code/"+hash, "", io.NewSectionReader(file, 0, size))
+			_, err = callNode[rpc.Empty](ctx, c, node, http.MethodPut, "/v1/code/"+hash, "", watched(ctx, io.NewSectionReader(file, 0, size)))
 		}
 		return err
 	})

@@ -47,6 +47,7 @@ type Config struct {
 	Agent  *agent.Agent
 	// CA is the cluster's, in DER.
 	CA []byte
+	Observers
 }
 
 type server struct {
@@ -148,6 +149,9 @@ func (s *server) joins() http.Handler {
 
 // authorize checks the request's token. An empty scope is any.
 func (s *server) authorize(r *http.Request, need client.Scope) error {
+	if need == public {
+		return nil
+	}
 	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") || secret == "" {
 		return rpc.Errorf(rpc.Unauthorized, "this needs the header \"Authorization: Bearer TOKEN\"")

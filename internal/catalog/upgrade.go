@@ -72,6 +72,17 @@ func (t *Topology) HoldsLogs() bool {
 	return false
 }
 
+// movedSinceUpgrade reports whether an Exact graph has committed records since its
+// upgrade. Their output may be published, so only an operator may undo them.
+func (t *Topology) movedSinceUpgrade() bool {
+	for task, p := range t.Progress {
+		if _, spout := t.Spouts[task.Component()]; spout && t.Graph.Exact() && p.Offset > t.Upgrade.Before.Progress[task].Offset {
+			return true
+		}
+	}
+	return false
+}
+
 // Rollback undoes the last upgrade.
 type Rollback struct {
 	Name string `json:"name"`
@@ -145,7 +156,7 @@ func (s *State) verdict(c Verdict, now time.Time) {
 	if !t.Running() || t.rollbackPoint() == nil || !t.Upgrade.Began.Equal(c.Began) || c.Ruling != Settle && !t.onTrial() {
 		return
 	}
-	if c.Ruling == Fail {
+	if c.Ruling == Fail && !t.movedSinceUpgrade() {
 		s.undo(t, c.Reason, now)
 		return
 	}

@@ -12,8 +12,12 @@ import (
 	"runtime/debug"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/spate-stream/spate/client"
+	"github.com/spate-stream/spate/internal/program"
 )
 
 // The exit statuses.
@@ -80,11 +84,39 @@ failure and 2 for wrong usage.`,
 		}
 	}
 	cobra.EnableCommandSorting = false
-	section("Develop", a.demo(), a.run(), a.check(), a.schema(), a.dev())
+	section("Develop", a.demo(), a.initProject(), a.run(), a.check(), a.schema(), a.dev())
 	section("Deploy", a.submit(), a.wait(), a.rebalance(), a.rollback(), a.activate(), a.deactivate(), a.kill(), a.send())
-	section("Inspect", a.list(), a.status(), a.why(), a.events(), a.query(), a.logs(), a.deadLetters(), a.profile())
+	section("Inspect", a.list(), a.status(), a.why(), a.events(), a.query(), a.tail(), a.ask(), a.logs(), a.deadLetters(), a.profile())
 	section("Operate", a.ui(), a.node(), a.cluster())
+	root.AddCommand(&cobra.Command{
+		Use: "version", Short: "Print the version", Example: "  spate version", Args: positional(),
+		Run: func(*cobra.Command, []string) { a.print("spate %s %s", version(), program.Native) },
+	})
+	for _, cmd := range root.Commands() {
+		if _, args, _ := strings.Cut(cmd.Use, " "); strings.HasPrefix(strings.TrimPrefix(args, "["), "NAME") {
+			cmd.ValidArgsFunction = a.completeTopology
+		}
+	}
 	return root
+}
+
+// completeTopology offers the names of the cluster's topologies, if it answers at once.
+func (a *app) completeTopology(cmd *cobra.Command, args []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	c, _, err := a.connect(client.WithPatience(0))
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(cmd.Context(), time.Second)
+	defer cancel()
+	topologies, _ := c.List(ctx) // A completion has nowhere to show an error.
+	for _, t := range topologies {
+		names = append(names, t.Name)
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }
 
 func version() string {

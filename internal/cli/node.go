@@ -17,6 +17,8 @@ import (
 	"github.com/spate-stream/spate/internal/dev"
 	"github.com/spate-stream/spate/internal/node"
 	"github.com/spate-stream/spate/internal/pki"
+	"github.com/spate-stream/spate/internal/workerapi"
+	"github.com/spate-stream/spate/transport"
 )
 
 // envJoinToken may hold a join token. No flag does, since any user can read those.
@@ -98,6 +100,11 @@ nodes in its DIR/context.yaml up to date, so copy that file once all have joined
 	}
 	nodeFlags(cmd, &cfg, &founding)
 	flags := cmd.Flags()
+	flags.Func("worker-ports", "the `LOW-HIGH` range of UDP ports for workers (default: any)", func(ports string) error {
+		cfg.WorkerEnv = append(cfg.WorkerEnv, workerapi.EnvPorts+"="+ports)
+		_, err := transport.ParsePorts(ports)
+		return err
+	})
 	log.flags(cmd)
 	flags.BoolVar(&found, "init", false, "found a new cluster, unless the directory already holds a node")
 	flags.StringVar(&joinFile, "join", "", "the `file` that holds a join token")

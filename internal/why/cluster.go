@@ -96,7 +96,7 @@ func (w *Watch) brokenLinks() (findings []client.Finding) {
 			findings = append(findings, client.Finding{
 				Cause: client.BrokenLink, Health: client.Stalled, Task: w.firstTask(i), Node: string(slot.Node),
 				Problem: fmt.Sprintf("Worker %d on %s, with %s, cannot reach worker %d on %s, though both are running", i, slot.Node, w.firstTask(i), j, now.Slots[j].Node),
-				Remedy:  fmt.Sprintf("let UDP pass between them, to %s and to the other ports that workers pick", now.Slots[j].Owner.Addr),
+				Remedy:  fmt.Sprintf("let UDP pass between them, to %s and to any other port that `spate node --worker-ports` allows", now.Slots[j].Owner.Addr),
 			})
 		}
 	}
