@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -216,7 +217,7 @@ func (s subject) expectNoLoss() (accepted uint64, repeats int) {
 // expectUndisturbed fails if any worker was restarted or moved.
 func (s subject) expectUndisturbed(before client.TopologyStatus) {
 	s.t.Helper()
-	if after := s.flowing(); after.Generation != before.Generation || !slices.Equal(after.Workers, before.Workers) {
+	if after := s.flowing(); after.Generation != before.Generation || !reflect.DeepEqual(after.Workers, before.Workers) {
 		s.t.Errorf("the workers were %+v, and are %+v", before.Workers, after.Workers)
 	}
 }

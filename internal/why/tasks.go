@@ -67,7 +67,7 @@ func (w *Watch) forgottenAcks() []client.Finding {
 		case r.Blocked >= time.Second:
 			return f, false
 		case r.Unsettled > 0 && (r.UnsettledFor >= patience || min(held, stuck) >= patience):
-			f.Problem = fmt.Sprintf("%s holds %d tuples that it has neither acked nor failed, and has for %s", task.Name(), r.Unsettled, about(max(r.UnsettledFor, min(held, stuck))))
+			f.Problem = fmt.Sprintf("%s has neither acked nor failed %d of its tuples for %s", task.Name(), r.Unsettled, about(max(r.UnsettledFor, min(held, stuck))))
 		case w.erredWithin(r, past, 2*Patience) && strings.Contains(r.Error.Message, timedOut):
 			f.Problem = fmt.Sprintf("%s neither acks nor fails some tuples, so they time out after %s", task.Name(), now.Graph.Timeout)
 		default:

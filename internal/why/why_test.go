@@ -1,0 +1,92 @@
+package why
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/spate-stream/spate/client"
+	"github.com/spate-stream/spate/internal/catalog"
+	"github.com/spate-stream/spate/internal/meta"
+)
+
+// A second is a topology, in → work → sink, as it is some seconds after its start.
+type second struct {
+	n              int
+	in, work, sink *meta.TaskReport
+	worker         *catalog.WorkerReport
+	committed      meta.Offset
+	led            bool
+}
+
+func (s *second) elapsed() time.Duration { return time.Duration(s.n) * time.Second }
+
+// halt stops the records, with some in flight.
+func (s *second) halt() {
+	s.committed, s.in.Spout.Accepted, s.in.Emitted, s.work.Executed, s.sink.Executed = 0, 100, 100, 50, 0
+}
+
+// diagnose watches a topology that handles 100 records a second, but for the edit.
+func diagnose(edit func(*second)) client.Diagnosis {
+	var w Watch
+	for n := 1; n <= 8; n++ {
+		done := uint64(100 * n)
+		tasks := []meta.TaskReport{
+			{Task: "in/0", Emitted: done, Spout: &meta.SpoutReport{Ready: true, Accepted: meta.Offset(done)}},
+			{Task: "work/0", Executed: done}, {Task: "sink/0", Executed: done},
+		}
+		worker := catalog.WorkerReport{Node: "a", PID: 1, Incarnation: 1, Fresh: true, Report: meta.Report{Tasks: tasks}}
+		s := second{n, &tasks[0], &tasks[1], &tasks[2], &worker, meta.Offset(done - 50), true}
+		edit(&s)
+		t := &catalog.Topology{
+			Name: "t", State: client.Active, Slots: []catalog.Slot{{Node: "a", Owner: meta.Peer{Incarnation: 1}}},
+			Progress: map[meta.TaskName]meta.Progress{"in/0": {Offset: s.committed}},
+			Deployment: catalog.Deployment{Placement: make([]meta.Slot, 3), Graph: meta.Graph{
+				Timeout:    time.Minute,
+				Components: []meta.Component{{Name: "in", Spout: meta.Logged, Parallelism: 1}, {Name: "work", Parallelism: 1}, {Name: "sink", Parallelism: 1}},
+				Edges:      []meta.Edge{{From: "in", To: "work"}, {From: "work", To: "sink"}},
+			}},
+		}
+		cluster := &catalog.State{Nodes: map[meta.NodeName]catalog.Node{"a": {Name: "a", Master: true, Worker: true, Alive: true}}}
+		w.Observe(Look{time.Unix(int64(n), 0), t.Sight([]catalog.WorkerReport{worker}), cluster, s.led})
+	}
+	return w.Diagnose()
+}
+
+func TestOnlyTheRootIsNamed(t *testing.T) {
+	for name, c := range map[string]struct {
+		health client.Health
+		found  string
+		edit   func(*second)
+	}{
+		"keeping up":  {client.Healthy, "", func(*second) {}},
+		"idle":        {client.Healthy, "", func(s *second) { s.halt(); s.committed = 100 }},
+		"full speed":  {client.Healthy, "", func(s *second) { s.work.Busy, s.work.Queued, s.work.Executed = s.elapsed(), 8, uint64(s.n)*1e6 }},
+		"an election": {client.Healthy, "", func(s *second) { s.led = s.n < 8 }},
+		"no quorum":   {client.Stalled, "no-quorum ", func(s *second) { s.halt(); s.led = false }},
+		"unexplained": {client.Stalled, "no-progress in/0", (*second).halt},
+		"a slow sink": {client.Degraded, "slow-bolt sink/0", func(s *second) {
+			s.work.Busy, s.work.Waited, s.work.Queued, s.sink.Busy, s.sink.Queued = s.elapsed(), s.elapsed(), 8, s.elapsed(), 8
+		}},
+		"a blocked sink fills the log": {client.Stalled, "blocked-sink sink/0", func(s *second) {
+			s.halt()
+			s.sink.Calling, s.work.Blocked, s.work.BlockedOn, s.work.Unsettled = s.elapsed(), s.elapsed(), "sink/0", 5
+			s.in.Spout.Stalled = "the topology's logs fill its disk limit"
+		}},
+		"a full disk":     {client.Stalled, "full-disk in/0", func(s *second) { s.halt(); s.in.Spout.Stalled = "a: its disk is full" }},
+		"a forgotten ack": {client.Stalled, "forgotten-ack work/0", func(s *second) { s.committed, s.work.Unsettled = 0, 1 }},
+		"a failing bolt": {client.Stalled, "failing-task work/0", func(s *second) {
+			s.committed, s.work.Failed, s.work.Error = 0, s.work.Executed, &meta.TaskError{Time: time.Unix(int64(s.n), 0)}
+		}},
+		"a crash loop": {client.Stalled, "crash-loop in/0", func(s *second) { s.halt(); s.worker.Crashes = 3 }},
+	} {
+		d := diagnose(c.edit)
+		var found []string
+		for _, f := range d.Findings {
+			found = append(found, string(f.Cause)+" "+f.Task)
+		}
+		if want := slices.DeleteFunc([]string{c.found}, func(s string) bool { return s == "" }); d.Health != c.health || !slices.Equal(found, want) {
+			t.Errorf("%s: want %s with %q, and got %+v", name, c.health, want, d)
+		}
+	}
+}
