@@ -146,7 +146,7 @@ func (s *stage) see(now sight) error {
 	s.last = now
 	// Only a click that was sent after the fault shows that the whole path works.
 	if !s.struck.IsZero() && s.audit.through > s.before+batchSize {
-		s.view.tell(fmt.Sprintf("new clicks are committed %.1f s after the crash, and every total is exact", time.Since(s.struck).Seconds()))
+		s.view.tell(fmt.Sprintf("new clicks committed %.1f s after the crash; totals are exact", time.Since(s.struck).Seconds()))
 		s.struck = time.Time{}
 	}
 	return nil

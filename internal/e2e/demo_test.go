@@ -65,7 +65,7 @@ func TestTheDemoStaysExactWhenAKeyKillsTheLeader(t *testing.T) {
 	must(io.WriteString(terminal, "ln"))
 	s.expect("one at a time")
 	s.expect("was elected leader")
-	s.expect("after the crash, and every total is exact")
+	s.expect("after the crash; totals are exact")
 	must(io.WriteString(terminal, "q"))
 	if n := s.expect(`Exact: ([\d,]+) of ([\d,]+) clicks .* 1 node killed\.`); n[0] != n[1] {
 		t.Errorf("it finished with %s of %s clicks", n[0], n[1])
@@ -82,7 +82,7 @@ func TestTheDemoWithoutATerminalSurvivesItsHintAndCleansUp(t *testing.T) {
 	hinted := func(what string) int { return must(strconv.Atoi(s.expect(`kill -9 (\d+) +# ` + what)[0])) }
 	leader, other := hinted("the leader"), hinted("another node")
 	must(0, syscall.Kill(other, syscall.SIGKILL))
-	s.expect("after the crash, and every total is exact")
+	s.expect("after the crash; totals are exact")
 	s.expect(`^ +[1-9][\d,]* +[1-9][\d,]* +\$[\d,.]+  exact +\w+ [1-9]`)
 	must(0, s.Process.Signal(os.Interrupt))
 	s.expectCleanExit()
