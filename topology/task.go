@@ -60,6 +60,9 @@ func (t *Task) Now() time.Time { return t.Clock() }
 
 // Path resolves a path against the folder in which the topology was run or submitted.
 func (t *Task) Path(path string) string {
+	if diverted, ok := t.Diverted[path]; ok {
+		return diverted
+	}
 	if filepath.IsAbs(path) {
 		return path
 	}

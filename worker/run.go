@@ -73,7 +73,7 @@ func newWiring(host *Worker, progress map[meta.TaskName]meta.Progress, plan meta
 
 // from returns what a task resumes from.
 func (w *wiring) from(t meta.Task) meta.Progress {
-	if w.exact {
+	if w.exact && t.Component.Spout == "" { // A spout task's position is its own, however many there are.
 		return meta.Inherit(w.progress, t)
 	}
 	return w.progress[t.Name()]

@@ -25,4 +25,6 @@ type Task struct {
 	Node rpc.Target
 	// Dir is where relative paths start.
 	Dir string
+	// Diverted holds the paths that stand for others under `spate chaos`.
+	Diverted map[string]string
 }
