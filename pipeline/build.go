@@ -40,6 +40,9 @@ func (b builder) spout(s *Step) {
 	c := s.spoutSettings
 	b.tasks[s] = cmp.Or(c.Parallelism, 1)
 	spec := b.Spout(s.name, s.spout.New(s.layout.Out)).Parallelism(b.tasks[s])
+	if s.spout.Emits != nil {
+		s.streams[0].fields = s.spout.Emits()
+	}
 	declareStreams(s, spec.Declared(), spec.EmitsOn)
 	if t := c.EventTime; t != nil {
 		spec.EventTime(t.Field, t.OutOfOrder).UnixTime(units[t.Unit]).IdleAfter(cmp.Or(t.IdleAfter, topology.DefaultIdleAfter))

@@ -95,6 +95,9 @@ type Spout struct {
 	Output
 	// New returns a spout that emits these fields.
 	New func(fields []string) topology.Spout
+	// Emits must be set if that spout declares more fields, or another order. It is
+	// called after New, and returns them.
+	Emits func() []string
 	// Streams are its named streams, and their fields.
 	Streams Named[[]string]
 	// Declare, if set, may add to the spout's declaration.

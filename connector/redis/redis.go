@@ -59,7 +59,7 @@ type Keys struct {
 func (s Source) Validate() error {
 	return errors.Join(
 		row.Require(s.URL != nil, noURL), row.Require(s.Stream != "", noStream),
-		row.Distinct("the fields", s.fields()),
+		row.Distinct("the fields", s.Emits()),
 	)
 }
 

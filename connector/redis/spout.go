@@ -34,7 +34,7 @@ type spout struct {
 	source Source
 }
 
-func (s spout) Declare(spec *topology.SpoutSpec) { spec.Emits(s.source.fields()...).Endless() }
+func (s spout) Declare(spec *topology.SpoutSpec) { spec.Emits(s.source.Emits()...).Endless() }
 
 func (s Source) picked() []string {
 	if len(s.Fields) == 0 {
@@ -43,7 +43,8 @@ func (s Source) picked() []string {
 	return s.Fields
 }
 
-func (s Source) fields() []string {
+// Emits returns the fields of the source's records.
+func (s Source) Emits() []string {
 	if s.IDField == "" {
 		return s.picked()
 	}
@@ -86,7 +87,7 @@ func (s Source) run(ctx context.Context, out *topology.Source) error {
 	if err := s.Validate(); err != nil || out.Task().Index() > 0 {
 		return err
 	}
-	r := &reader{Source: s, out: out, picker: format.NewPicker(s.picked()), values: make([]topology.Value, len(s.fields())), limit: 16}
+	r := &reader{Source: s, out: out, picker: format.NewPicker(s.picked()), values: make([]topology.Value, len(s.Emits())), limit: 16}
 	var err error
 	if cursor := out.Cursor(); cursor != nil {
 		if _, err := fmt.Sscanf(string(cursor), "%s %d", &r.at.id, &r.at.count); err != nil {

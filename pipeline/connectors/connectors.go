@@ -91,8 +91,8 @@ type redisSpoutSettings struct {
 
 func planRedisSpout(s *pipeline.Step, c *redisSpoutSettings) pipeline.Spout {
 	source := redis.Source{URL: c.address(s, "redis", "rediss", "unix"), Stream: c.Stream, Latest: c.Start == "latest"}
-	own := named(c.IDField)
-	return pipeline.Spout{Output: pipeline.Output{Fields: own, Open: true}, New: func(fields []string) topology.Spout {
+	emits := func() []string { return source.Emits() }
+	return pipeline.Spout{Output: pipeline.Output{Fields: named(c.IDField), Open: true}, Emits: emits, New: func(fields []string) topology.Spout {
 		source.IDField = c.IDField
 		source.Fields = split(fields, &source.IDField)
 		s.Check(c, source.Validate())

@@ -1,11 +1,14 @@
 package connectors_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -77,4 +80,26 @@ bolts:
 		entries := db.XRange(t.Context(), "out", "-", "+").Val()
 		return db.Get(t.Context(), "n:ann").Val() == "40" && len(entries) == 1 && entries[0].Values["id"] == "7-0"
 	})
+}
+
+// Both spouts put their own fields last, and emit the record's even if none is wanted.
+func TestABoltThatGoesByPositionGetsTheFieldsItLists(t *testing.T) {
+	for _, spout := range []string{
+		`kafka: {brokers: "127.0.0.1:1", topics: t, meta: {key: id}}`, `redis: {url: "redis://127.0.0.1:1", stream: s, id_field: id}`,
+	} {
+		for _, fields := range [][]string{{"id", "n"}, {"n", "id"}, {"id"}} {
+			program, err := load(t, map[string]string{"p.yaml": fmt.Sprintf(`
+spouts: {in: {%s}}
+bolts: {script: {from: in, shell: {command: "true", fields: [%s]}}}
+`, spout, strings.Join(fields, ", "))}).Build()
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, e := range program.Graph.Edges {
+				if got := program.Graph.Component(e.From).Streams[0].Fields; e.To == "script" && !slices.Equal(got, fields) {
+					t.Errorf("%s: it gets %q, and lists %q", spout, got, fields)
+				}
+			}
+		}
+	}
 }
