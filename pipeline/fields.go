@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spate-stream/spate/state"
@@ -37,6 +38,10 @@ type shape struct {
 	unknown bool
 	// identity is the key of the results of an aggregate, of which a later one replaces an earlier.
 	identity []string
+	// rekeyed means that a step has since replaced some of that key.
+	rekeyed bool
+	// running names a step whose results these are, if it emits each again whenever it changes.
+	running string
 }
 
 func (s shape) lists(name string) bool { return slices.Contains(s.names, name) }
@@ -52,7 +57,8 @@ func shapeOf(inputs []*input) shape {
 	for _, in := range inputs {
 		all.names, all.gone = union(all.names, in.shape.names), union(all.gone, in.shape.gone)
 		all.open, all.unknown = all.open || in.shape.open, all.unknown || in.shape.unknown
-		all.identity = union(all.identity, in.shape.identity)
+		all.identity, all.rekeyed = union(all.identity, in.shape.identity), all.rekeyed || in.shape.rekeyed
+		all.running = cmp.Or(all.running, in.shape.running)
 	}
 	return all
 }
@@ -106,15 +112,22 @@ func (s *Step) output() Output {
 
 // offer gives a planned step its streams.
 func (s *Step) offer() {
-	out := s.output()
+	out, before := s.output(), shapeOf(s.inputs)
 	has := shape{names: out.Fields, open: out.Open, identity: s.identity}
 	if s.bolt.Keeps {
-		has = shapeOf(s.inputs)
+		has = before
+		has.rekeyed = has.rekeyed || len(without(has.identity, out.Fields)) < len(has.identity)
 		s.whole = slices.ContainsFunc(s.inputs, func(in *input) bool { return in.step.whole })
 		has.names, has.gone = union(without(has.names, s.bolt.Drops), out.Fields), union(has.gone, s.bolt.Drops)
 	}
 	if len(s.inputs) > 0 && s.identity == nil && !s.bolt.Keeps { // As after a select.
-		has.identity = shapeOf(s.inputs).identity
+		has.identity, has.rekeyed = before.identity, before.rekeyed
+	}
+	switch has.running = ""; {
+	case s.running:
+		has.running = s.name
+	case s.bolt.Chains:
+		has.running = before.running
 	}
 	if len(without(has.identity, has.names)) > 0 {
 		has.identity = nil

@@ -29,6 +29,8 @@ type Step struct {
 	hasLate bool
 	// identity is as in its shape.
 	identity []string
+	// running means that it emits a result again whenever that changes.
+	running bool
 	// orderedBy is the fields to group by where it would else be shuffled.
 	orderedBy []string
 	// whole means that its streams carry every field, whether or not it is used.

@@ -28,10 +28,14 @@ func planAggregate(s *Step, c *aggregateSettings) Bolt {
 	w, late := s.window(&c.Window, window.Running())
 	fields := slices.Concat(w.Fields(), c.By)
 	var funcs []aggregate.Func
+	running := shapeOf(s.inputs).running
 	for i := range c.Compute {
 		e := &c.Compute[i]
 		if s.checkField(&e.Name); slices.Contains(fields, e.Name) {
 			s.Mistake(&e.Name, "its results have a field %q already", e.Name)
+		}
+		if running != "" && e.Value.countsRepeats {
+			s.Mistake(&e.Value, "%q emits a result again whenever it changes, so this would count it many times; aggregate the input of %[1]q instead, or give that a window", running)
 		}
 		if argument := e.Value.argument; argument != nil {
 			for _, name := range argument.Fields() {
@@ -51,6 +55,8 @@ func planAggregate(s *Step, c *aggregateSettings) Bolt {
 type call struct {
 	aggregate.Func
 	argument *expression.Expression
+	// countsRepeats means that a value weighs more for coming twice.
+	countsRepeats bool
 }
 
 // A function takes an expression and, if it has a parameter, a constant.
@@ -94,6 +100,7 @@ func (c *call) parse(text string) error {
 	if !known {
 		return fmt.Errorf("there is no function %q%s", name, suggest.Ending(name, slices.Sorted(maps.Keys(functions))))
 	}
+	c.countsRepeats = slices.Contains([]string{"count", "sum", "mean", "avg", "median", "quantile", "top"}, name)
 	if name == "count" && strings.TrimSpace(match[2]) == "" {
 		c.Func = aggregate.Count()
 		return nil
@@ -167,8 +174,11 @@ func planTop(s *Step, c *topSettings) Bolt {
 	s.Read(&c.By)
 	s.ReadEach(c.Per)
 	w, late := s.window(&c.Window, fallback)
-	if !s.Given(&c.Of) && c.Window == nil {
+	if !s.Given(&c.Of) && !has.rekeyed && (c.Window == nil || has.running != "") {
 		c.Of = has.identity
+	}
+	if len(c.Of) == 0 && has.running != "" {
+		s.Mistake(&c.Of, "%q emits a result again whenever it changes, and each would be ranked; name the fields that say what a result is about, with of: [...]", has.running)
 	}
 	s.ReadEach(c.Of)
 	s.identity = append(slices.Clip(c.Per), "rank")

@@ -80,6 +80,7 @@ func (s *Step) window(setting **windowSettings, fallback window.Window) (w windo
 			s.read(setting, window.FinalField, s.inputs)
 		}
 	}
+	s.running = len(w.Fields()) == 0 && !s.Given(&c.Count)
 	if len(w.Fields()) > 0 {
 		late = s.needClock(c.clockSetting, setting)
 		if c.processing() {
