@@ -246,3 +246,15 @@ func TestAPartsOldestLanesAreForgotten(t *testing.T) {
 		t.Errorf("there are %d lanes and %d entries", kept, entries)
 	}
 }
+
+func FuzzPosition(f *testing.F) {
+	f.Add([]byte("1700000000000-3 42"))
+	f.Add([]byte("access.log 42"))
+	f.Fuzz(func(t *testing.T, cursor []byte) {
+		if p, err := parsePosition(cursor); err == nil {
+			if again, err := parsePosition(p.appendTo(nil)); again != p || err != nil {
+				t.Errorf("%v came back as %v (%v)", p, again, err)
+			}
+		}
+	})
+}

@@ -62,6 +62,15 @@ func (p position) appendTo(buf []byte) []byte {
 	return strconv.AppendInt(append(append(buf, p.id...), ' '), p.count, 10)
 }
 
+func parsePosition(cursor []byte) (p position, err error) {
+	var id [2]uint64
+	if _, err := fmt.Sscanf(string(cursor), "%d-%d %d", &id[0], &id[1], &p.count); err != nil {
+		return p, fmt.Errorf("the stored position %.40q is not one in a Redis stream; give the spout another name to start afresh", cursor)
+	}
+	p.id = fmt.Sprintf("%d-%d", id[0], id[1])
+	return p, nil
+}
+
 // after reports whether one entry's id is later than another's.
 func after(a, b string) bool {
 	var x, y [2]uint64
@@ -90,8 +99,8 @@ func (s Source) run(ctx context.Context, out *topology.Source) error {
 	r := &reader{Source: s, out: out, picker: format.NewPicker(s.picked()), values: make([]topology.Value, len(s.Emits())), limit: 16}
 	var err error
 	if cursor := out.Cursor(); cursor != nil {
-		if _, err := fmt.Sscanf(string(cursor), "%s %d", &r.at.id, &r.at.count); err != nil {
-			return fmt.Errorf("the stored position %.40q is not one in a Redis stream", cursor)
+		if r.at, err = parsePosition(cursor); err != nil {
+			return err
 		}
 	}
 	if r.client, err = connect(s.URL); err != nil {
