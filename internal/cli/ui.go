@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/spate-stream/spate/client"
+	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/ui"
 )
 
@@ -36,12 +37,21 @@ nodes over TLS, so that the browser need not know the cluster's CA.`,
 		link, err := ui.Link(ctx, c)
 		if errors.Is(err, ui.ErrRemote) {
 			return a.serveUI(ctx, c, 0)
-		} else if err == nil {
-			a.print("%s", link)
 		}
-		return err
+		return a.showLink(link, err)
 	})
 	return cmd
+}
+
+// showLink prints a link even if no token could be made: a cluster without a quorum is worth a look.
+func (a *app) showLink(link string, err error) error {
+	if err != nil && (link == "" || !rpc.Temporary(err)) {
+		return err
+	} else if err != nil {
+		a.say("%v\nLog in with the token in your context file.", err)
+	}
+	a.print("%s", link)
+	return nil
 }
 
 func (a *app) serveUI(ctx context.Context, c *client.Client, port uint16) error {
@@ -54,11 +64,9 @@ func (a *app) serveUI(ctx context.Context, c *client.Client, port uint16) error 
 		return err
 	}
 	defer listener.Close()
-	link, err := ui.LinkAt(ctx, c, listener.Addr().String())
-	if err != nil {
+	if err := a.showLink(ui.LinkAt(ctx, c, listener.Addr().String())); err != nil {
 		return err
 	}
-	a.print("%s", link)
 	a.say("serving the UI of the cluster %s; Ctrl-C stops", c.Context().Cluster)
 	server := &http.Server{Handler: proxy, ReadHeaderTimeout: 10 * time.Second}
 	defer context.AfterFunc(ctx, func() { server.Close() })()

@@ -170,7 +170,7 @@ func (p *Port) admit(ctx context.Context, raw net.Conn) bool {
 	}})
 	err := conn.Handshake()
 	if header, ok := errors.AsType[tls.RecordHeaderError](err); ok && header.Conn != nil {
-		_, _ = io.WriteString(raw, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks only TLS: use https, or for the web UI run `spate ui`.\n")
+		_, _ = io.WriteString(raw, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks only TLS: use https, or for the web UI run `spate ui --port 0`.\n")
 	}
 	if err != nil {
 		socket.Close()

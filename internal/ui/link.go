@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/spate-stream/spate/client"
@@ -23,7 +24,8 @@ func Link(ctx context.Context, api *client.Client) (string, error) {
 		return "", err
 	}
 	for _, n := range status.Nodes {
-		if n.Alive && isLoopback(n.Addr) {
+		// A node that is reached through a tunnel means another machine's loopback.
+		if n.Alive && isLoopback(n.Addr) && slices.Contains(api.Context().Nodes, n.Addr) {
 			return LinkAt(ctx, api, n.Addr)
 		}
 	}
@@ -32,13 +34,15 @@ func Link(ctx context.Context, api *client.Client) (string, error) {
 
 // LinkAt returns an address that logs a browser in to the UI served at addr. The
 // token is in the fragment, which browsers never send. It is a new one that
-// expires, unless the client's own may not make tokens.
+// expires, unless the client's own may not make tokens. If making it fails, as it
+// does without a quorum, the error comes with an address that asks for a token.
 func LinkAt(ctx context.Context, api *client.Client, addr string) (string, error) {
+	page := "http://" + addr + Path
 	token, err := api.CreateToken(ctx, client.TokenRequest{Scope: client.ScopeAdmin, TTL: LinkLife.String(), Note: "web UI"})
 	if client.CodeOf(err) == client.Forbidden {
 		token.Secret = api.Context().Token
 	} else if err != nil {
-		return "", fmt.Errorf("make a token for the UI: %w", err)
+		return page, fmt.Errorf("make a token for the UI: %w", err)
 	}
-	return "http://" + addr + Path + "#token=" + url.QueryEscape(token.Secret), nil
+	return page + "#token=" + url.QueryEscape(token.Secret), nil
 }

@@ -29,34 +29,38 @@ function taskState(task, worker) {
 }
 
 /** @type {Tab} */
-export function tasksTab() {
-  return redrawn((t) => {
-    const rates = ratesOf(t);
-    return [
-      card("Tasks", table(t.tasks, "No task is running.", [
-        ["Task", (k) => h("b", {}, k.name)],
-        ["State", (k) => taskState(k, t.workers[k.slot])],
-        ["Worker", (k) => [k.slot, muted(` on ${t.workers[k.slot]?.node || "no node"}`)]],
-        ["In", (k) => !k.spout && format.rate(rates.get(k.name)?.executed), "number"],
-        ["Out", (k) => format.rate(rates.get(k.name)?.emitted), "number"],
-        ["Executed", (k) => !k.spout && format.count(k.executed), "number"],
-        ["Failed", (k) => format.count(k.failed), "number"],
-        ["Busy", (k) => !k.spout && meter(rates.get(k.name)?.busy, "busy")],
-        ["Held back", (k) => meter(rates.get(k.name)?.held, "held")],
-        ["Watermark", (k) => (k.idle ? "idle" : k.watermark && format.clock(k.watermark))],
-        ["Hot key", (k) => k.hot_key && `${format.visible(format.clip(k.hot_key, 40))} (${format.percent(k.hot_share ?? 0)})`],
-      ])),
-      card("Workers", table(t.workers, "It has no workers.", [
-        ["Worker", (w) => h("b", {}, w.slot)],
-        ["State", (w) => badge(workerState(w))],
-        ["Node", (w) => w.node],
-        ["Process", (w) => w.pid || "", "number"],
-        ["Restarts", (w) => w.restarts, "number"],
-        ["Rewinds", (w) => w.rewinds ?? 0, "number"],
-      ])),
-    ];
-  });
-}
+export const tasksTab = () => redrawn((t) => {
+  const rates = ratesOf(t);
+  const metrics = (t.tasks ?? []).flatMap((k) => (k.metrics ?? []).map((m) => ({ task: k.name, ...m })));
+  return [
+    card("Tasks", table(t.tasks, "No task is running.", [
+      ["Task", (k) => h("b", {}, k.name)],
+      ["State", (k) => taskState(k, t.workers[k.slot])],
+      ["Worker", (k) => [k.slot, muted(` on ${t.workers[k.slot]?.node || "no node"}`)]],
+      ["In", (k) => !k.spout && format.rate(rates.get(k.name)?.executed), "number"],
+      ["Out", (k) => format.rate(rates.get(k.name)?.emitted), "number"],
+      ["Executed", (k) => !k.spout && format.count(k.executed), "number"],
+      ["Failed", (k) => format.count(k.failed), "number"],
+      ["Busy", (k) => !k.spout && meter(rates.get(k.name)?.busy, "busy")],
+      ["Held back", (k) => meter(rates.get(k.name)?.held, "held")],
+      ["Watermark", (k) => (k.idle ? "idle" : k.watermark && format.clock(k.watermark))],
+      ["Hot key", (k) => k.hot_key && `${format.visible(format.clip(k.hot_key, 40))} (${format.percent(k.hot_share ?? 0)})`],
+    ])),
+    card("Workers", table(t.workers, "It has no workers.", [
+      ["Worker", (w) => h("b", {}, w.slot)],
+      ["State", (w) => badge(workerState(w))],
+      ["Node", (w) => w.node],
+      ["Process", (w) => w.pid || "", "number"],
+      ["Restarts", (w) => w.restarts, "number"],
+      ["Rewinds", (w) => w.rewinds ?? 0, "number"],
+    ])),
+    metrics.length > 0 && card("The tasks' own metrics", table(metrics, "", [
+      ["Task", (m) => h("b", {}, m.task)],
+      ["Metric", (m) => format.visible(m.name)],
+      ["Value", (m) => format.count(m.value), "number"],
+    ])),
+  ];
+});
 
 /** @type {Tab} */
 export const errorsTab = () => redrawn((t) => {

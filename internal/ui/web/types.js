@@ -13,7 +13,8 @@
  * @typedef {{name: string, slot: number, executed: number, emitted: number, failed: number, finished: boolean, error?: Failure,
  *   spout?: {accepted: number, committed: number, replayed: number, paused: boolean, stalled?: string},
  *   streams?: Record<string, number>, busy_seconds: number, waited_seconds: number, blocked_on?: string,
- *   hot_key?: string, hot_share?: number, watermark?: string, idle?: boolean, state_bytes?: number}} Task
+ *   hot_key?: string, hot_share?: number, watermark?: string, idle?: boolean, state_bytes?: number,
+ *   metrics?: {name: string, value: number}[]}} Task
  * @typedef {{time: string, message: string, stack?: string}} Failure
  * @typedef {{task: string, keepers: string[], segments: number, copies: number}} Log
  * @typedef {{time: string, bytes: number, seconds: number}} Checkpoint
