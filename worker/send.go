@@ -1,22 +1,24 @@
 package worker
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/workerapi"
+	"github.com/spate-stream/spate/topology"
 )
 
 const (
@@ -68,18 +70,26 @@ func (w *Worker) Send(ctx context.Context, send workerapi.Send, body []byte) (wo
 // parseRecords encodes the given fields of each object in body, which is either
 // objects one after another or one list of them.
 func parseRecords(body []byte, fields []string) ([][]byte, error) {
-	body = bytes.TrimPrefix(body, []byte("\ufeff"))
-	p := recordParser{d: jsontext.NewDecoder(bytes.NewBuffer(body)), fields: fields, values: make([]batch.Value, len(fields))}
-	if err := p.all(); err != nil {
-		offset := p.d.InputOffset()
-		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-			offset, err = syntax.ByteOffset, syntax.Err
+	text := strings.TrimPrefix(string(body), "\ufeff")
+	parser, err := format.JSONL{}.NewParser(fields)
+	if err != nil {
+		return nil, err
+	}
+	p := recordParser{parser: parser, values: make([]topology.Value, len(fields))}
+	// JSON Lines need no other pass to find where each record ends.
+	offset := 0
+	for line := range strings.Lines(text) {
+		if p.add(line) != nil {
+			break
 		}
+		offset += len(line)
+	}
+	if at, err := p.addAll(text[offset:]); err != nil {
 		code := rpc.Invalid
 		if rpc.CodeOf(err) == rpc.TooLarge {
 			code = rpc.TooLarge
 		}
-		line := 1 + bytes.Count(bytes.TrimRight(body[:min(int(offset)+1, len(body))], " \t\r\n"), []byte("\n"))
+		line := 1 + strings.Count(strings.TrimRight(text[:min(offset+at+1, len(text))], " \t\r\n"), "\n")
 		return nil, rpc.Errorf(code, "line %d: %v; no record of the request was taken", line, err)
 	}
 	records := make([][]byte, len(p.ends))
@@ -90,77 +100,81 @@ func parseRecords(body []byte, fields []string) ([][]byte, error) {
 }
 
 type recordParser struct {
-	d      *jsontext.Decoder
-	fields []string
-	values []batch.Value
+	parser format.Parser
+	values []topology.Value
 	// encoded holds the records so far, each up to its entry in ends.
 	encoded []byte
 	ends    []int
 }
 
-func (p *recordParser) all() error {
-	list := p.d.PeekKind() == '['
+// addAll adds the records of JSON in any layout. With an error it returns where that is.
+func (p *recordParser) addAll(text string) (offset int, err error) {
+	d := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true))
+	list := len(p.ends) == 0 && d.PeekKind() == '['
 	if list {
-		_, _ = p.d.ReadToken() // It has been peeked.
+		_, _ = d.ReadToken() // It has been peeked.
 	}
-	for {
-		token, err := p.d.ReadToken()
+	for !list || d.PeekKind() != ']' {
+		value, err := d.ReadValue()
+		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+			// The record may have gone past a limit before its syntax went wrong.
+			if begun := strings.TrimLeft(text[d.InputOffset():], ", \t\r\n"); nesting(begun) > batch.MaxDepth {
+				return int(syntax.ByteOffset), fmt.Errorf("lists and objects nest more than %d deep", batch.MaxDepth)
+			}
+			return int(syntax.ByteOffset), syntax.Err
+		}
 		switch {
 		case errors.Is(err, io.EOF):
-			return nil
+			return 0, nil
 		case err != nil:
-			return err
-		case token.Kind() == ']':
-			if _, err := p.d.ReadToken(); !errors.Is(err, io.EOF) {
-				return errors.New("a list of records must be all that the request holds")
-			}
-			return nil
-		case token.Kind() != '{':
-			return fmt.Errorf("a record must be a JSON object, and this starts with %.40s", token)
+		case value.Kind() != '{':
+			err = fmt.Errorf("a record must be a JSON object, and this starts with %.40s", value)
+		default:
+			err = p.add(string(value))
 		}
-		if err := p.record(); err != nil {
-			return err
+		if err != nil {
+			return int(d.InputOffset()) - len(value), err
 		}
 	}
+	_, _ = d.ReadToken() // It has been peeked.
+	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
+		return int(d.InputOffset()), errors.New("a list of records must be all that the request holds")
+	}
+	return 0, nil
 }
 
-// record reads the rest of an object.
-func (p *recordParser) record() error {
-	clear(p.values)
-	rest, others := slices.Index(p.fields, meta.Rest), []batch.Entry(nil)
-	for {
-		name, err := p.d.ReadToken()
-		if err != nil {
-			return err
-		}
-		if name.Kind() == '}' {
+// nesting returns how deep JSON goes, up to just past the limit.
+func nesting(text string) int {
+	d := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true))
+	for d.StackDepth() <= batch.MaxDepth {
+		if _, err := d.ReadToken(); err != nil {
 			break
 		}
-		if i := slices.Index(p.fields, name.String()); i >= 0 && i != rest {
-			p.values[i], err = batch.ReadJSON(p.d)
-		} else if rest >= 0 {
-			others = append(others, batch.Entry{Key: name.String()})
-			others[len(others)-1].Value, err = batch.ReadJSON(p.d)
-		} else {
-			err = p.d.SkipValue()
-		}
-		if err != nil {
-			return err
-		}
 	}
-	if rest >= 0 {
-		p.values[rest] = batch.MapValue(others)
+	return d.StackDepth()
+}
+
+// add adds one object, unless text is blank. After an error it has added nothing.
+func (p *recordParser) add(text string) error {
+	if !utf8.ValidString(text) {
+		return errors.New("the record is not UTF-8")
 	}
-	start := len(p.encoded)
+	clear(p.values)
+	if err := p.parser.Parse(text, p.values); errors.Is(err, format.ErrSkip) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	encoded := p.encoded
 	for _, v := range p.values {
-		p.encoded = batch.Append(p.encoded, v)
+		encoded = batch.Append(encoded, batch.Boxed(v).Unbox())
 	}
-	p.ends = append(p.ends, len(p.encoded))
 	switch {
-	case len(p.encoded)-start > batch.MaxTuple:
+	case len(encoded)-len(p.encoded) > batch.MaxTuple:
 		return rpc.Errorf(rpc.TooLarge, "the record is larger than 8 MiB")
-	case len(p.encoded)+4*len(p.ends) > maxSendEncoded:
+	case len(encoded)+4*(len(p.ends)+1) > maxSendEncoded:
 		return rpc.Errorf(rpc.TooLarge, "the request holds too many records; split it")
 	}
+	p.encoded, p.ends = encoded, append(p.ends, len(encoded))
 	return nil
 }

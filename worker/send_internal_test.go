@@ -24,3 +24,20 @@ func BenchmarkParseRecords(b *testing.B) {
 		})
 	}
 }
+
+func FuzzRecordsAreTheSameInAList(f *testing.F) {
+	for _, seed := range []string{`{"a": 1, "b": [{}]}`, "{\n\"a\": \"\\u00e9\"\n}", `{"a":1,"a":2}`, `{"a"`, `[1]`} {
+		f.Add(seed)
+	}
+	fields := []string{"a", "*"}
+	f.Fuzz(func(t *testing.T, record string) {
+		listed, err := parseRecords([]byte("["+record+"]"), fields)
+		if err != nil || len(listed) != 1 {
+			return
+		}
+		alone, err := parseRecords([]byte(record+"\n"+record), fields)
+		if err != nil || len(alone) != 2 || string(alone[0]) != string(listed[0]) || string(alone[1]) != string(listed[0]) {
+			t.Errorf("in a list it is %q, and twice over %q, %v", listed, alone, err)
+		}
+	})
+}
