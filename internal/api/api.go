@@ -80,7 +80,20 @@ func New(cfg Config) http.Handler {
 			}
 		})
 	}
+	s.routes(route)
+	s.uiRoutes(mux, route)
+	route("/", "", func(_ http.ResponseWriter, r *http.Request) error {
+		return rpc.Errorf(rpc.NotFound, "the API has no %.10s %.200q", r.Method, r.URL.Path)
+	})
+	mux.Handle("POST "+string(nodeapi.Join), s.joins())
+	mux.Handle(nodeapi.Prefix, s.nodes())
+	return mux
+}
+
+// routes adds the API's calls, each of which openapi_calls.go describes.
+func (s *server) routes(route router) {
 	const read, admin = client.ScopeRead, client.ScopeAdmin
+	route("GET /v1/openapi.json", public, answer(describeAPI))
 	route("GET /v1/topologies", read, answer(s.list))
 	route("GET /v1/topologies/{name}", read, answer(s.topology))
 	route("GET /v1/topologies/{name}/wait", read, answer(s.wait))
@@ -101,13 +114,6 @@ func New(cfg Config) http.Handler {
 	route("POST /v1/topologies/{name}/dead-letters/redrive", admin, change(s.redrive))
 	s.clusterRoutes(route)
 	s.observeRoutes(route)
-	s.uiRoutes(mux, route)
-	route("/", "", func(_ http.ResponseWriter, r *http.Request) error {
-		return rpc.Errorf(rpc.NotFound, "the API has no %.10s %.200q", r.Method, r.URL.Path)
-	})
-	mux.Handle("POST "+string(nodeapi.Join), s.joins())
-	mux.Handle(nodeapi.Prefix, s.nodes())
-	return mux
 }
 
 // nodes serves the calls that need a member's certificate.
