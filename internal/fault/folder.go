@@ -52,6 +52,33 @@ func (f Folder) Env(node string) []string {
 	return []string{envFolder + "=" + string(f), envNode + "=" + node}
 }
 
+func fromEnv(worker bool) (Folder, Process) {
+	return Folder(os.Getenv(envFolder)), Process{Node: os.Getenv(envNode), PID: os.Getpid(), Worker: worker}
+}
+
+// enrol lists a process among Processes for as long as the file is open.
+func (f Folder) enrol(p Process) (*os.File, error) {
+	alive, err := os.CreateTemp(f.path(processDir), "")
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(syscall.Flock(int(alive.Fd()), syscall.LOCK_EX), json.NewEncoder(alive).Encode(p)); err != nil {
+		return nil, errors.Join(err, alive.Close())
+	}
+	return alive, nil
+}
+
+// enrolled is kept from the garbage collector, which would close it.
+var enrolled []*os.File
+
+// EnrolWorker lets the harness that started this worker signal it, though it has no hooks.
+func EnrolWorker() error {
+	folder, p := fromEnv(true)
+	alive, err := folder.enrol(p)
+	enrolled = append(enrolled, alive)
+	return err
+}
+
 // Set replaces the rules. Processes follow them within a few milliseconds.
 func (f Folder) Set(rules Rules) error {
 	data, err := json.Marshal(rules)

@@ -31,7 +31,7 @@ type agent struct {
 }
 
 // self is nil in a process that no harness started.
-var self = join(Folder(os.Getenv(envFolder)), Process{Node: os.Getenv(envNode), PID: os.Getpid(), Worker: os.Getenv("SPATE_MODE") == "worker"})
+var self = join(fromEnv(os.Getenv("SPATE_MODE") == "worker"))
 
 func join(folder Folder, p Process) *agent {
 	if folder == "" {
@@ -41,10 +41,8 @@ func join(folder Folder, p Process) *agent {
 	var err error
 	a.events, err = os.OpenFile(folder.path(eventsFile), os.O_WRONLY|os.O_APPEND, 0)
 	must(err)
-	a.alive, err = os.CreateTemp(folder.path(processDir), "")
+	a.alive, err = folder.enrol(p)
 	must(err)
-	must(syscall.Flock(int(a.alive.Fd()), syscall.LOCK_EX))
-	must(json.NewEncoder(a.alive).Encode(p))
 	return a
 }
 

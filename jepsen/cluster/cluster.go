@@ -1,7 +1,8 @@
 // Package cluster runs a throwaway cluster of real processes, and can break it.
 // It signals only processes that it started and their workers, and needs no root.
 //
-// The spate program, and the topologies, must be built with the tag "chaos".
+// Unless Options.Plain is set, the spate program and the topologies must be built
+// with the tag "chaos".
 package cluster
 
 import (
@@ -31,6 +32,12 @@ type Options struct {
 	Shape       dev.Shape
 	// Off lists the mechanisms to switch off.
 	Off []fault.Mechanism
+	// Plain means that the programs have no hooks. They can then only be signalled
+	// and wiped, and workers must call fault.EnrolWorker.
+	Plain bool
+	// Env holds NAME=VALUE settings for the nodes, and WorkerEnv names the variables
+	// that they pass on.
+	Env, WorkerEnv []string
 }
 
 // A Cluster keeps its nodes running, as an init system would, but for those that
@@ -38,6 +45,7 @@ type Options struct {
 type Cluster struct {
 	dev    *dev.Cluster
 	faults fault.Folder
+	plain  bool
 	nodes  map[string]*node
 	stop   context.CancelFunc
 	wg     sync.WaitGroup
@@ -55,7 +63,7 @@ type node struct {
 
 // Up founds a cluster, and returns once it is ready.
 func Up(ctx context.Context, o Options) (_ *Cluster, err error) {
-	c := &Cluster{nodes: map[string]*node{}, rules: fault.Rules{Off: o.Off, Strained: true}}
+	c := &Cluster{plain: o.Plain, nodes: map[string]*node{}, rules: fault.Rules{Off: o.Off, Strained: true}}
 	if c.faults, err = fault.NewFolder(filepath.Join(o.Dir, "faults")); err != nil {
 		return nil, err
 	}
@@ -63,8 +71,8 @@ func Up(ctx context.Context, o Options) (_ *Cluster, err error) {
 		return nil, err
 	}
 	c.dev, err = dev.Up(ctx, dev.Options{
-		Dir: o.Dir, Binary: o.Binary, Shape: o.Shape, OwnIPs: true, Attached: true,
-		Env: func(n dev.Node) []string { return c.faults.Env(n.Name) },
+		Dir: o.Dir, Binary: o.Binary, Shape: o.Shape, OwnIPs: !o.Plain, Attached: true, WorkerEnv: o.WorkerEnv,
+		Env: func(n dev.Node) []string { return append(c.faults.Env(n.Name), o.Env...) },
 	})
 	if err != nil {
 		return nil, fmt.Errorf("start a cluster: %w", err)
@@ -87,7 +95,7 @@ func Up(ctx context.Context, o Options) (_ *Cluster, err error) {
 func (c *Cluster) revive(ctx context.Context, n *node) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.down && c.dev.PID(n.Name) == 0 && c.loseUnsynced(n.Name) == nil {
+	if !n.down && c.dev.PID(n.Name) == 0 && (c.plain || c.loseUnsynced(n.Name) == nil) {
 		_ = c.dev.Start(ctx, n.Name) // Its log says why, and it is tried again.
 	}
 }
@@ -173,6 +181,11 @@ func (c *Cluster) Start(ctx context.Context, names ...string) {
 // Signal signals the nodes and workers that match, and returns their number.
 func (c *Cluster) Signal(sig syscall.Signal, match func(fault.Process) bool) (int, error) {
 	processes, err := c.faults.Processes()
+	for name := range c.nodes {
+		if pid := c.dev.PID(name); c.plain && pid != 0 {
+			processes = append(processes, fault.Process{Node: name, PID: pid})
+		}
+	}
 	signalled := 0
 	for _, p := range processes {
 		if match(p) && syscall.Kill(p.PID, sig) == nil {

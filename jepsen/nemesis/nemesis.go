@@ -86,6 +86,13 @@ func (n *Nemesis) Close() []Record {
 	return records
 }
 
+// Last returns the latest fault to have begun. There must be one.
+func (n *Nemesis) Last() Record {
+	s := n.strikes[len(n.strikes)-1]
+	s.Fired = s.fired()
+	return s.Record
+}
+
 // Play runs episodes, and returns when they are healed and their actions are over.
 func (n *Nemesis) Play(ctx context.Context, episodes []schedule.Episode) error {
 	for _, e := range episodes {

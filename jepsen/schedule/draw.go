@@ -81,6 +81,28 @@ func Deaths(seed uint64, o Options) (s Schedule) {
 	return s
 }
 
+// Plain returns a schedule that needs no hooks, with one fault in each episode. It
+// starts by killing every worker, which no state in memory survives. Each five
+// episodes after that kill, pause and wipe.
+func Plain(seed uint64, o Options) (s Schedule) {
+	d := newDrawer(seed, o)
+	add := func(kind Kind, hold time.Duration, nodes ...string) {
+		s.Episodes = append(s.Episodes, Episode{Faults: []Fault{{Kind: kind, Nodes: nodes, After: d.between(100, 400)}}, Hold: hold})
+	}
+	for add(KillWorker, 0, d.Workers...); len(s.Episodes) < o.Episodes; {
+		round := len(s.Episodes)
+		add(Kill, d.between(500, 3000), Leader)
+		add(Wipe, d.between(500, 3000), pick(d, append(d.one(), Leader)))
+		add(Pause, d.between(2000, 5000), pick(d, append(d.one(), Leader)))
+		add(pick(d, []Kind{PauseWorker, KillWorker}), d.between(1000, 4000), pick(d, d.Workers))
+		add(Kill, d.between(100, 1500), pick(d, [][]string{d.one(), d.all})...)
+		drawn := s.Episodes[round:]
+		d.Shuffle(len(drawn), func(i, j int) { drawn[i], drawn[j] = drawn[j], drawn[i] })
+	}
+	s.Episodes = s.Episodes[:o.Episodes]
+	return s
+}
+
 // Draw returns the schedule of a seed. Every five episodes cover every family of
 // faults, and no episode loses more than one disk.
 func Draw(seed uint64, o Options) Schedule {
