@@ -1,0 +1,166 @@
+package trial
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/spate-stream/spate/client"
+	"github.com/spate-stream/spate/internal/dev"
+	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/internal/trial/tap"
+	"github.com/spate-stream/spate/jepsen/cluster"
+)
+
+const (
+	nodes = 3
+	poll  = 100 * time.Millisecond
+	// patience is how long a topology may go without progress.
+	patience = time.Minute
+)
+
+// A run is the topology on one cluster.
+type run struct {
+	Options
+	graph   *meta.Graph
+	cluster *cluster.Cluster
+	api     *client.Client
+	tap     tap.Folder
+	watch   *watch
+	// group owns the run's goroutines, which end with its context.
+	group *errgroup.Group
+}
+
+// A stall is the error of a topology that has stopped making progress.
+type stall struct{ error }
+
+// on deploys the topology on a new cluster, has drive take it through its input, and
+// returns what it left.
+func on(ctx context.Context, o Options, dir string, drive func(context.Context, *run) error) (tables []*table, err error) {
+	r := &run{Options: o, graph: &o.Submission.Graph, tap: tap.Folder(filepath.Join(dir, "tap")), watch: &watch{}}
+	if err := r.tap.Create(r.graph); err != nil {
+		return nil, err
+	}
+	r.cluster, err = cluster.Up(ctx, cluster.Options{Dir: dir, Shape: dev.Shape{Nodes: nodes}, Plain: true, Env: []string{r.tap.Env()}, WorkerEnv: o.WorkerEnv})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, r.cluster.Close()) }()
+	if r.api, err = r.cluster.Client(0, nodes, client.WithPatience(2*patience)); err != nil {
+		return nil, err
+	}
+	defer r.api.Close()
+	if r.Submission.Code, err = r.api.Upload(ctx, o.Program); err != nil {
+		return nil, err
+	}
+	if _, err := r.api.Submit(ctx, r.Submission); err != nil {
+		return nil, err
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	r.group, ctx = errgroup.WithContext(ctx)
+	for i := range nodes {
+		r.group.Go(func() error { return r.watch.follow(ctx, r.cluster, i, r.graph.Name) })
+	}
+	r.group.Go(func() (err error) {
+		if err = drive(ctx, r); err == nil {
+			tables, err = r.collect(ctx)
+		}
+		if err == nil {
+			stop()
+		}
+		return err
+	})
+	defer stop()
+	err = r.group.Wait()
+	return tables, err
+}
+
+// await polls until done, and fails with a stall if the ledger stands still for too long.
+func (r *run) await(ctx context.Context, done func() (bool, error)) error {
+	moved, said, last := time.Now(), time.Now(), r.watch.ledger()
+	for ; ctx.Err() == nil; cluster.Sleep(ctx, poll) {
+		if ok, err := done(); ok || err != nil {
+			return err
+		}
+		if now := r.watch.ledger(); now != last {
+			moved, last = time.Now(), now
+		} else if time.Since(moved) > patience {
+			why, _ := r.api.Why(ctx, r.graph.Name) // The stall stands without it.
+			return stall{fmt.Errorf("no progress for %s, with %d of %d records committed. %s", patience, settled(last), last.Accepted, why.Summary)}
+		}
+		if time.Since(said) > 5*time.Second {
+			said = time.Now()
+			r.Say("  %s records committed", commas(settled(last)))
+		}
+	}
+	return ctx.Err()
+}
+
+// drained reports whether bounded input has ended, and all is committed and published.
+func (r *run) drained(ctx context.Context) bool {
+	waited, err := r.api.Wait(ctx, r.graph.Name, time.Second)
+	return err == nil && waited.Done
+}
+
+// feed sends the inputs at the pace of their quotas, and returns a way to ask whether it is done.
+func (r *run) feed(ctx context.Context) (fed func() bool) {
+	done := make(chan struct{}, len(r.Inputs))
+	for spout, path := range r.Inputs {
+		r.group.Go(func() error {
+			file, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			lines := &pacedLines{ctx: ctx, from: bufio.NewReader(file), quota: func() uint64 { return r.tap.Quota(meta.NameTask(spout, 0)) }}
+			if _, err := r.api.SendLines(ctx, r.graph.Name, spout, "chaos", lines, nil); err != nil {
+				return fmt.Errorf("send %s: %w", path, err)
+			}
+			done <- struct{}{}
+			return nil
+		})
+	}
+	return func() bool { return len(done) == cap(done) }
+}
+
+// pacedLines reads no more lines that are not blank than its quota.
+type pacedLines struct {
+	ctx   context.Context
+	from  *bufio.Reader
+	quota func() uint64
+	ready bytes.Buffer
+	count uint64
+}
+
+func (p *pacedLines) Read(buf []byte) (int, error) {
+	for p.ready.Len() == 0 {
+		for quota := p.quota(); p.count < quota && p.ready.Len() < len(buf); {
+			line, err := p.from.ReadSlice('\n')
+			if p.ready.Write(line); errors.Is(err, bufio.ErrBufferFull) {
+				continue
+			} else if err != nil && p.ready.Len() == 0 {
+				return 0, err
+			} else if errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return 0, err
+			}
+			if len(bytes.TrimSpace(line)) > 0 {
+				p.count++
+			}
+		}
+		if p.ready.Len() == 0 && !cluster.Sleep(p.ctx, tap.Beat) {
+			return 0, p.ctx.Err()
+		}
+	}
+	return p.ready.Read(buf)
+}
