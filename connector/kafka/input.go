@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/spate-stream/spate/format"
+	"github.com/spate-stream/spate/internal/trial/tap"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -120,6 +121,10 @@ func Spout(in Input) topology.Spout {
 	return spout{in: in, Seekable: func(ctx context.Context, out *topology.Source) error {
 		if err != nil {
 			return err
+		}
+		in := in
+		if tap.Active() && in.Group != "" { // Both runs must read the same, and leave the real group alone.
+			in.Group, in.Latest = "spate-chaos-"+out.Task().Topology(), false
 		}
 		if err := in.run(ctx, out, &reached); err != nil {
 			return fmt.Errorf("%s: %w", in.name(), err)
