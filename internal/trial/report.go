@@ -32,6 +32,8 @@ type Report struct {
 // A Fault is one that was played.
 type Fault struct {
 	nemesis.Record
+	// Leader means that it was aimed at the leader.
+	Leader bool
 	// Committed counts the records that were when it began. MidFlow means that it met
 	// a process when some were, and not all.
 	Committed uint64
@@ -44,6 +46,9 @@ type Fault struct {
 // What describes the fault.
 func (f Fault) What() string {
 	nodes := strings.Join(f.Nodes, ", ")
+	if f.Leader {
+		nodes = "the leader (" + nodes + ")"
+	}
 	lasted := " for " + seconds(f.Healed.Sub(f.Began))
 	switch f.Kind {
 	case schedule.KillWorker:

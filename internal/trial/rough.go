@@ -65,6 +65,14 @@ func (r *run) release(ctx context.Context, v *valve, in input, over time.Duratio
 	return nil
 }
 
+// aim moves a fault from a node that has no worker, as after a failover, to one that has.
+func aim(f *schedule.Fault, workers []client.Worker) {
+	meets := func(w client.Worker) bool { return slices.Contains(f.Nodes, w.Node) }
+	if !slices.Contains(f.Nodes, schedule.Leader) && !slices.ContainsFunc(workers, meets) && workers[0].Node != "" {
+		f.Nodes = []string{workers[0].Node}
+	}
+}
+
 // roughly takes the topology through the same input under faults. The input is held
 // back for each, so that it strikes after a new checkpoint and while records flow,
 // however fast or slow the machine.
@@ -85,7 +93,7 @@ func (r *run) roughly(ctx context.Context, in input, report *Report) error {
 	await := func(done func() bool) error { return r.await(ctx, func() (bool, error) { return done(), nil }) }
 	reach := func(records uint64) error { return await(func() bool { return settled(r.watch.ledger()) >= records }) }
 	// The last part of the input follows every fault.
-	after := func(slices float64) float64 { return slices / (float64(count) + lead) }
+	after := func(parts float64) float64 { return parts / (float64(count) + lead) }
 	if err := await(r.watch.ready); err != nil {
 		return err
 	}
@@ -95,11 +103,12 @@ func (r *run) roughly(ctx context.Context, in input, report *Report) error {
 		if err := reach(sum(in.upTo(after(float64(i) + lead/4)))); err != nil {
 			return err
 		}
+		aim(&e.Faults[0], r.watch.status().Workers)
 		v.openTo(after(float64(i + 1)))
 		if err := n.Play(ctx, []schedule.Episode{e}); err != nil {
 			return err
 		}
-		report.Faults = append(report.Faults, Fault{Record: n.Last()})
+		report.Faults = append(report.Faults, Fault{Record: n.Last(), Leader: e.Faults[0].Nodes[0] == schedule.Leader})
 		f := &report.Faults[i]
 		line := r.watch.timeline()
 		f.Committed = line.committed.at(f.Began)
