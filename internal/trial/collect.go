@@ -59,7 +59,7 @@ func (r *run) collect(ctx context.Context) (tables []*table, err error) {
 	return append(tables, ledger), nil
 }
 
-// addFiles adds the lines of a file, or of all under a folder. A line's first word is its key.
+// addFiles adds the lines of a file, or of all under a folder. A line's first field is its key.
 func (t *table) addFiles(root string) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
@@ -68,7 +68,11 @@ func (t *table) addFiles(root string) error {
 		text, err := os.ReadFile(path)
 		for line := range strings.Lines(string(text)) {
 			line = strings.TrimSuffix(line, "\n")
-			t.add("", line[:strings.IndexAny(line+" ", " \t,")], line, 1)
+			key, _, tabbed := strings.Cut(line, "\t")
+			if !tabbed {
+				key = line[:strings.IndexAny(line+" ", " ,")]
+			}
+			t.add("", key, line, 1)
 		}
 		return err
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/pki"
 	"github.com/spate-stream/spate/internal/rpc"
+	"github.com/spate-stream/spate/internal/trial/tap"
 	"github.com/spate-stream/spate/internal/workerapi"
 	"github.com/spate-stream/spate/spoutlog"
 	"github.com/spate-stream/spate/topology"
@@ -51,6 +52,9 @@ func Run(ctx context.Context, stop context.CancelCauseFunc, program *topology.Pr
 		stop(errNodeGone)
 	})
 
+	if err := tap.Install(program); err != nil {
+		return err
+	}
 	n := &node{target: caller.Target, logger: logger}
 	cfg, err := n.join(ctx, program)
 	if cfg.Endpoint != nil {
