@@ -8,6 +8,11 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/spate-stream/spate/internal/testenv/kafka"
 )
 
 // chaos runs a trial that must exit with a status, and print a match for each pattern.
@@ -69,4 +74,23 @@ func TestChaosProvesNothingOfOneRecord(t *testing.T) {
 	t.Parallel()
 	f := newFolder(t, map[string]string{"totals.yaml": chaosTotals, "events": `{"account": 1, "amount": 1}`})
 	f.chaos(1, []string{"totals.yaml", "--input", "events=events", "--duration", "1s"}, `INCONCLUSIVE: No fault landed`)
+}
+
+func TestChaosLeavesTheKafkaGroupAlone(t *testing.T) {
+	t.Parallel()
+	broker := kafka.Start(t)
+	broker.CreateTopic(t, "events", 2, nil)
+	producer := broker.Client(t)
+	var records []*kgo.Record
+	for i := range 1000 {
+		records = append(records, &kgo.Record{Topic: "events", Key: fmt.Append(nil, i), Value: fmt.Appendf(nil, `{"account": %d, "amount": %d}`, i%7, i)})
+	}
+	must(0, producer.ProduceSync(t.Context(), records...).FirstErr())
+	spout := fmt.Sprintf("kafka: {brokers: %q, topics: events, group: production}", broker.Addr)
+	f := newFolder(t, map[string]string{"totals.yaml": strings.Replace(chaosTotals, "http: {}", spout, 1)})
+	f.chaos(0, []string{"totals.yaml", "--duration", "4s"}, `state of balances exact 7 0 0 0`, `PASSED: 1,000 records`)
+	groups := strings.Join(must(kadm.NewClient(producer).ListGroups(t.Context())).Groups(), " ")
+	if strings.Contains(groups, "production") || !strings.Contains(groups, "spate-chaos-") {
+		t.Errorf("want only throwaway groups, and got %q", groups)
+	}
 }

@@ -81,7 +81,7 @@ func (r *Report) chart(title, about, unit string, value func(before, commit step
 	for _, commit := range commits {
 		span := min(max(commit.time.Sub(before.time), poll), time.Second)
 		left, v := x(commit.time.Add(-span)), value(before, commit, span)
-		c.Bars = append(c.Bars, box{X: left, Width: max(x(commit.time)-left-1, 1), Height: v, Label: humanize.CommafWithDigits(v, 1) + unit})
+		c.Bars = append(c.Bars, box{X: left, Width: max(x(commit.time)-left-1, 1), Height: v, Label: decimal(v, 1) + unit})
 		top, before = max(top, v), commit
 	}
 	rise := roundUp(top / 4)
@@ -92,15 +92,20 @@ func (r *Report) chart(title, about, unit string, value func(before, commit step
 		bar.Y = plotHeight - bar.Height
 	}
 	for v := 0.0; v < top+rise/2; v += rise {
-		c.Y = append(c.Y, tick{plotHeight * (1 - v/top), humanize.CommafWithDigits(v, 3) + unit})
+		c.Y = append(c.Y, tick{plotHeight * (1 - v/top), decimal(v, 3) + unit})
 	}
 	for s := 0.0; s <= length; s += roundUp(length / 10) {
-		c.X = append(c.X, tick{plotWidth * s / length, humanize.FtoaWithDigits(s, 1) + " s"})
+		c.X = append(c.X, tick{plotWidth * s / length, decimal(s, 1) + " s"})
 	}
 	for _, f := range r.Faults {
 		c.Faults = append(c.Faults, box{X: x(f.Began), Width: x(f.Began.Add(f.Recovery)) - x(f.Began), Height: plotHeight, Label: f.What()})
 	}
 	return c
+}
+
+// decimal writes x with at most so many places.
+func decimal(x float64, places int) string {
+	return humanize.Commaf(math.Round(x*math.Pow10(places)) / math.Pow10(places))
 }
 
 // roundUp returns the next number that is 1, 2 or 5 times a power of ten.

@@ -94,7 +94,11 @@ func Plain(seed uint64, o Options) (s Schedule) {
 		add(Kill, d.between(500, 3000), Leader)
 		add(Wipe, d.between(500, 3000), pick(d, append(d.one(), Leader)))
 		add(Pause, d.between(2000, 5000), pick(d, append(d.one(), Leader)))
-		add(pick(d, []Kind{PauseWorker, KillWorker}), d.between(1000, 4000), pick(d, d.Workers))
+		if d.IntN(2) == 0 {
+			add(PauseWorker, d.between(1000, 4000), pick(d, d.Workers))
+		} else {
+			add(KillWorker, 0, pick(d, d.Workers))
+		}
 		add(Kill, d.between(100, 1500), pick(d, [][]string{d.one(), d.all})...)
 		drawn := s.Episodes[round:]
 		d.Shuffle(len(drawn), func(i, j int) { drawn[i], drawn[j] = drawn[j], drawn[i] })
