@@ -84,7 +84,7 @@ failure and 2 for wrong usage.`,
 		}
 	}
 	cobra.EnableCommandSorting = false
-	section("Develop", a.demo(), a.initProject(), a.run(), a.check(), a.schema(), a.dev())
+	section("Develop", a.demo(), a.initProject(), a.run(), a.check(), a.chaos(), a.schema(), a.dev())
 	section("Deploy", a.submit(), a.wait(), a.rebalance(), a.rollback(), a.activate(), a.deactivate(), a.kill(), a.send())
 	section("Inspect", a.list(), a.status(), a.why(), a.events(), a.query(), a.tail(), a.ask(), a.logs(), a.deadLetters(), a.profile())
 	section("Operate", a.ui(), a.node(), a.cluster())
