@@ -82,7 +82,7 @@ func (r *run) calmly(ctx context.Context) (in input, err error) {
 		if err != nil {
 			return in, err
 		}
-		if _, err := r.api.Deactivate(ctx, r.graph.Name, patience); err != nil {
+		if err := r.settle(ctx); err != nil {
 			return in, err
 		}
 	}

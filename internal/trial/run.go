@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -72,6 +73,9 @@ func on(ctx context.Context, o Options, dir string, drive func(context.Context, 
 	}
 	r.group.Go(func() (err error) {
 		if err = drive(ctx, r); err == nil {
+			err = r.settle(ctx)
+		}
+		if err == nil {
 			tables, err = r.collect(ctx)
 		}
 		if err == nil {
@@ -105,7 +109,17 @@ func (r *run) await(ctx context.Context, done func() (bool, error)) error {
 	return ctx.Err()
 }
 
-// drained reports whether bounded input has ended, and all is committed and published.
+// settle stops the spouts, and waits until no output at all is held. While input may
+// still come, a wait leaves out what the latest checkpoint holds.
+func (r *run) settle(ctx context.Context) error {
+	outcome, err := r.api.Deactivate(ctx, r.graph.Name, patience)
+	if err == nil && len(outcome.Pending) > 0 {
+		return stall{fmt.Errorf("not drained after %s: %s", patience, strings.Join(outcome.Pending, "; "))}
+	}
+	return err
+}
+
+// drained reports whether bounded input has ended, and all that was accepted is committed.
 func (r *run) drained(ctx context.Context) bool {
 	waited, err := r.api.Wait(ctx, r.graph.Name, time.Second)
 	return err == nil && waited.Done
