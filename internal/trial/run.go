@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ const (
 	poll  = 100 * time.Millisecond
 	// patience is how long a topology may go without progress.
 	patience = time.Minute
+	// maxTimers bounds the wait for output that never falls quiet.
+	maxTimers = 15 * time.Second
 )
 
 // A run is the topology on one cluster.
@@ -73,7 +76,7 @@ func on(ctx context.Context, o Options, dir string, drive func(context.Context, 
 	}
 	r.group.Go(func() (err error) {
 		if err = drive(ctx, r); err == nil {
-			err = r.settle(ctx)
+			err = r.awaitTimers(ctx)
 		}
 		if err == nil {
 			tables, err = r.collect(ctx)
@@ -117,6 +120,24 @@ func (r *run) settle(ctx context.Context) error {
 		return stall{fmt.Errorf("not drained after %s: %s", patience, strings.Join(outcome.Pending, "; "))}
 	}
 	return err
+}
+
+// awaitTimers lets output fall quiet. Where input has no end to flush them, running
+// results are emitted some time after their records are committed.
+func (r *run) awaitTimers(ctx context.Context) error {
+	recorded := func(c meta.Component) bool { return tap.Recorded(r.graph, c.Name) }
+	open := func(c meta.Component) bool { return c.Endless }
+	if err := r.settle(ctx); err != nil || !slices.ContainsFunc(r.graph.Components, open) || !slices.ContainsFunc(r.graph.Components, recorded) {
+		return err
+	}
+	for began, size := time.Now(), int64(-1); size != r.tap.RowBytes() && time.Since(began) < maxTimers; {
+		size = r.tap.RowBytes()
+		cluster.Sleep(ctx, quiet)
+		if err := r.settle(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // drained reports whether bounded input has ended, and all that was accepted is committed.

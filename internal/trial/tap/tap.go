@@ -104,6 +104,18 @@ func (f Folder) Rows(bolt string, each func(task string, row json.RawMessage) er
 	return nil
 }
 
+// RowBytes returns the size of all the rows so far.
+func (f Folder) RowBytes() (total int64) {
+	dir := os.DirFS(f.path("rows"))
+	names, _ := fs.Glob(dir, "*/*") // The pattern is sound.
+	for _, name := range names {
+		if info, err := fs.Stat(dir, name); err == nil {
+			total += info.Size()
+		}
+	}
+	return total
+}
+
 // replace is atomic, and does not sync: the machine itself is not under test.
 func (f Folder) replace(path string, data []byte) error {
 	tmp, err := os.CreateTemp(string(f), ".new-")
