@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 
 	"github.com/spate-stream/spate/internal/disk"
+	"github.com/spate-stream/spate/internal/fault"
 )
 
 // Credentials are a private key, which never leaves its process or file, and
@@ -140,7 +141,11 @@ func WriteSecret(path string, data []byte) error {
 	if err := file.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	return disk.SyncDir(filepath.Dir(path))
+	if err := disk.SyncDir(filepath.Dir(path)); err != nil {
+		return err
+	}
+	fault.Synced(path)
+	return nil
 }
 
 // Load reads what Save wrote. A missing file gives fs.ErrNotExist.
