@@ -274,9 +274,9 @@ func (a *Acker) Stored(letters []Letter) {
 	}
 }
 
-// Outcomes hands over the outcomes so far.
+// Outcomes hands over the outcomes so far, which are valid until the next call of any method.
 func (a *Acker) Outcomes() []Outcome {
 	outcomes := a.outcomes
-	a.outcomes = nil
+	a.outcomes = outcomes[:0]
 	return outcomes
 }

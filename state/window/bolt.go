@@ -84,6 +84,7 @@ type task struct {
 	plan
 	args, results, row []topology.Value
 	acc                aggregate.State
+	viewer             viewer
 }
 
 // A sink takes results.
@@ -121,14 +122,20 @@ func (o outlet) Emit(row ...topology.Value) {
 type viewer struct {
 	rows    *state.Rows
 	columns []int
+	shown   []topology.Value
 }
 
-func (v viewer) Emit(row ...topology.Value) {
-	shown := make([]topology.Value, len(v.columns))
-	for i, column := range v.columns {
-		shown[i] = row[column]
+func (t *task) viewing(rows *state.Rows) *viewer {
+	t.viewer.rows, t.viewer.columns = rows, t.viewed
+	return &t.viewer
+}
+
+func (v *viewer) Emit(row ...topology.Value) {
+	v.shown = v.shown[:0]
+	for _, column := range v.columns {
+		v.shown = append(v.shown, row[column])
 	}
-	v.rows.Add(shown...)
+	v.rows.Add(v.shown...)
 }
 
 // emit gives out the results of one window.
@@ -169,7 +176,7 @@ func (t *task) running(e *state.Element[aggregate.State]) {
 		return t.emit(outlet{out}, key, span{}, acc, true)
 	}
 	e.View = func(key *state.Key, acc *aggregate.State, rows *state.Rows) {
-		must(t.emit(viewer{rows, t.viewed}, key, span{}, acc, true))
+		must(t.emit(t.viewing(rows), key, span{}, acc, true))
 	}
 }
 

@@ -192,7 +192,7 @@ func (t *task) emitEarly(key *state.Key, o *open, out *topology.Emitter) error {
 
 // view shows each open window, but of sliding ones only the next to close.
 func (t *task) view(key *state.Key, o *open, rows *state.Rows) {
-	out := viewer{rows, t.viewed}
+	out := t.viewing(rows)
 	if !t.overlaps() {
 		for i := range o.Panes.List {
 			must(t.emit(out, key, o.Panes.List[i].Span, &o.Panes.List[i].Acc, false))
