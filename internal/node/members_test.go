@@ -116,7 +116,8 @@ func TestTokensAndStrangers(t *testing.T) {
 		{expired.Secret, "GET", "/v1/status", http.StatusUnauthorized},
 		{"wrong", "GET", "/v1/status", http.StatusUnauthorized},
 		{"", "GET", "/v1/status", http.StatusUnauthorized},
-		{"", "GET", "/", http.StatusUnauthorized},
+		{"", "GET", "/", http.StatusFound}, // To the UI, which asks for a login.
+		{"", "GET", "/nothing", http.StatusUnauthorized},
 		{c.Context().Token, "POST", "/node/v1/read", http.StatusUnauthorized},
 	} {
 		if got, reply := c.curl("w", tc.token, tc.method, tc.path, nil); got != tc.want {
