@@ -180,6 +180,6 @@ func (h host) Attach(spec supervisor.Spec, _ int) supervisor.Session {
 func (h host) Exited(ctx context.Context, exit supervisor.Exit) {
 	owner := catalog.Owner{Topology: exit.Topology, Slot: exit.Slot, Incarnation: exit.Incarnation}
 	if _, err := h.cfg.Link.View.State().Owned(owner); err == nil {
-		_, _ = h.cfg.Link.Propose(ctx, catalog.Command{Release: &catalog.Release{Owner: owner}}) // The next Register says as much.
+		_, _ = h.cfg.Link.Propose(ctx, catalog.Command{Release: &catalog.Release{Owner: owner, Reason: exit.Reason}}) // The next Register says as much.
 	}
 }
