@@ -25,6 +25,7 @@ func failoverCommand() *cobra.Command {
 	cmd.Flags().StringSliceVar(&names, "faults", nil, "any of leader, worker, kill, freeze and cut (default: all)")
 	cmd.Flags().IntVar(&options.Tries, "tries", 10, "tries of each fault, of which the worst counts")
 	cmd.Flags().IntVar(&options.Rate, "rate", 50_000, "the load, in `records` a second")
+	cmd.Flags().BoolVar(&options.Exact, "exact", false, "count the records in managed state, so that each fault rewinds the topology")
 	cmd.Flags().BoolVar(&options.Apart, "apart", false, "use three masters and three workers for every fault, not three nodes with both roles")
 	cmd.PreRunE = func(*cobra.Command, []string) (err error) {
 		if options.Tries < 1 || options.Rate < 1000 {

@@ -50,6 +50,8 @@ type Options struct {
 	Rate int
 	// Apart puts masters and workers on separate nodes for every fault.
 	Apart bool
+	// Exact gives the topology managed state, so that a fault rewinds it.
+	Exact bool
 }
 
 // A Result is one measure of one fault, over all its tries.
@@ -106,7 +108,7 @@ func (f Fault) Run(ctx context.Context, dir string, o Options, progress io.Write
 	}
 	for number := range o.Tries {
 		t := &trial{number: number, cluster: cluster, faults: faults}
-		times, err := t.measure(ctx, f, program, o.Rate)
+		times, err := t.measure(ctx, f, program, probe.Config{Rate: o.Rate, Exact: o.Exact})
 		if err != nil {
 			return nil, fmt.Errorf("%s, try %d: %w", f.Name, number+1, err)
 		}
@@ -119,8 +121,8 @@ func (f Fault) Run(ctx context.Context, dir string, o Options, progress io.Write
 }
 
 // measure submits the probe anew, since slots do not move back to a node that returns.
-func (t *trial) measure(ctx context.Context, f Fault, program string, rate int) (times []time.Duration, err error) {
-	if t.run, err = probe.Start(ctx, t.cluster, program, probe.Config{Rate: rate}); err != nil {
+func (t *trial) measure(ctx context.Context, f Fault, program string, load probe.Config) (times []time.Duration, err error) {
+	if t.run, err = probe.Start(ctx, t.cluster, program, load); err != nil {
 		return nil, err
 	}
 	defer t.run.Close()

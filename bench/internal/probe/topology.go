@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -36,14 +37,27 @@ type Config struct {
 	Monitor string
 	// Gate is a path. While a file is there, the first sink task is blocked in a call.
 	Gate string
+	// Exact has the records counted in managed state on their way to each sink.
+	Exact bool
 }
 
 // Topology returns logged spouts whose records go by key to sinks.
 func Topology(cfg Config) *topology.Topology {
 	t := topology.New("probe").Timeout(cmp.Or(cfg.Timeout, topology.DefaultTimeout))
 	records := t.Spout("records", topology.Logged(cfg.offer)).Emits("key", "spout", "pid", "payload").Parallelism(Tasks).Endless()
-	t.Bolt("sink", topology.PerTask(cfg.openSink)).ByFields(records, "key").Parallelism(Tasks).Tick(10 * beatInterval)
+	sink := t.Bolt("sink", topology.PerTask(cfg.openSink)).Parallelism(Tasks).Tick(10 * beatInterval)
+	if cfg.Exact {
+		sink.None(t.Bolt("count", state.Keyed(count)).Emits("spout", "pid").ByFields(records, "key").Parallelism(Tasks))
+	} else {
+		sink.ByFields(records, "key")
+	}
 	return t
+}
+
+func count(n *int64, in *topology.Tuple, out *topology.Emitter) error {
+	*n++
+	out.Emit(in.Value("spout"), in.Value("pid"))
+	return nil
 }
 
 func (cfg Config) offer(_ context.Context, out *topology.Source) error {
