@@ -24,6 +24,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
 formatters:
   enable:
     - gofmt

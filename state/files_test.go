@@ -137,8 +137,10 @@ func BenchmarkCounter(b *testing.B) {
 		body = batch.Append(body, batch.StringValue(strconv.FormatUint(zipf.Uint64(), 5)))
 	}
 	counts := map[string]int64{}
-	plain := func(in *flow.Tuple) error { counts[(*topology.Tuple)(in).String("key")]++; return nil }
-	for name, execute := range map[string]func(*flow.Tuple) error{"state": r.tasks[0].Execute, "map": plain} {
+	for name, execute := range map[string]func(*flow.Tuple) error{
+		"state": r.tasks[0].Execute,
+		"map":   func(in *flow.Tuple) error { counts[(*topology.Tuple)(in).String("key")]++; return nil },
+	} {
 		b.Run(name, func(b *testing.B) {
 			in, text := flow.NewTuple(r.origin, 1, ""), string(body)
 			for tuples := new(batch.Reader); b.Loop(); {

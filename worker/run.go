@@ -164,7 +164,10 @@ func (w *wiring) follow(plan meta.Plan) {
 }
 
 func (w *wiring) report() meta.Report {
-	report := meta.Report{Plan: w.plan.Load().Version, Rewinds: w.rewinds, Rewound: w.rewound}
+	report := meta.Report{Rewinds: w.rewinds, Rewound: w.rewound}
+	if w.ctx.Err() == nil { // Between runs its links are down through nobody's fault.
+		report.Plan = w.plan.Load().Version
+	}
 	if w.exact && w.barriers.coordinator != nil {
 		report.Checkpoints = w.barriers.coordinator.describe()
 	}

@@ -33,11 +33,11 @@ func TestAProducersRetriesAreHarmlessAcrossARestart(t *testing.T) {
 	c := httpCluster(t, sunk.sink())
 	send := func(from, to int, want workerapi.Receipt) {
 		t.Helper()
-		var body string
+		var body []byte
 		for n := from; n < to; n++ {
-			body += fmt.Sprintf("{\"n\": %d}\n", n)
+			body = fmt.Appendf(body, "{\"n\": %d}\n", n)
 		}
-		if got, err := c.send("p", uint64(from), body); err != nil || got != want {
+		if got, err := c.send("p", uint64(from), string(body)); err != nil || got != want {
 			t.Fatalf("records %d to %d: got %+v, %v; want %+v", from, to, got, err, want)
 		}
 	}

@@ -247,11 +247,11 @@ func TestBoundedSpoutCrossesGapsAndRejects(t *testing.T) {
 	in.Bounded, in.Meta = true, Meta{Key: "key", Offset: "offset", Headers: "headers"}
 	k := start(t, Spout(in), 1)
 	k.End()
-	var got string
+	var got []byte
 	for _, tuple := range k.Emitted("in") {
-		got += string(must(tuple.MarshalJSON()))
+		got = append(got, must(tuple.MarshalJSON())...)
 	}
-	if want := `{"n":null,"key":"gone","offset":1,"headers":{}}{"n":0,"key":"k","offset":2,"headers":{"h":"/w=="}}{"n":2,"key":"k","offset":6,"headers":{"h":"/w=="}}`; got != want {
+	if want := `{"n":null,"key":"gone","offset":1,"headers":{}}{"n":0,"key":"k","offset":2,"headers":{"h":"/w=="}}{"n":2,"key":"k","offset":6,"headers":{"h":"/w=="}}`; string(got) != want {
 		t.Errorf("\n got %s\nwant %s", got, want)
 	}
 	if letters := k.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, "partition 0, offset 0: the JSON is cut short") {

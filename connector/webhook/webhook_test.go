@@ -93,12 +93,12 @@ func TestEachAnswerHasItsOutcome(t *testing.T) {
 	feed(k, 4)
 	k.End()
 
-	var bodies string
+	var bodies []byte
 	got := rc.got()
 	for _, r := range got {
-		bodies += r.body
+		bodies = append(bodies, r.body...)
 	}
-	if want := `{"n":0}{"n":1}` + strings.Repeat(`{"n":2}`, 5) + `{"n":3}`; bodies != want {
+	if want := `{"n":0}{"n":1}` + strings.Repeat(`{"n":2}`, 5) + `{"n":3}`; string(bodies) != want {
 		t.Fatalf("got %s, want %s", bodies, want)
 	}
 	if got[2].key != got[6].key || got[6].key == got[7].key {

@@ -172,7 +172,10 @@ func TestPlainHTTPServesOnlyThisMachinesOwnPages(t *testing.T) {
 	} {
 		r := must(http.NewRequestWithContext(t.Context(), call.method, "http://"+addr+call.path, nil))
 		r.Host, r.Header = call.host, http.Header{"Origin": {call.origin}, "Authorization": {call.token}}
-		reply := must(http.DefaultClient.Do(r))
+		reply, err := http.DefaultClient.Do(r)
+		if err != nil {
+			t.Fatal(err)
+		}
 		body := must(io.ReadAll(reply.Body))
 		reply.Body.Close()
 		if reply.StatusCode != call.status {

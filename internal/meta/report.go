@@ -8,7 +8,7 @@ import (
 // A Report is a worker's account of itself at one moment. Its counters start
 // at zero with each process.
 type Report struct {
-	// Plan is the version of the plan that the worker follows.
+	// Plan is the version of the plan that the worker follows, and 0 between runs.
 	Plan uint64 `json:"plan"`
 	// Unlinked lists the slots to which the worker has no connection.
 	Unlinked []Slot       `json:"unlinked,omitempty"`

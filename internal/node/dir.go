@@ -43,7 +43,7 @@ type member struct {
 	GossipKey  []byte       `json:"gossip_key"`
 	// Authority is the CA with its key, on masters.
 	Authority []byte `json:"authority,omitempty"`
-	// Seeds are the masters that there were when the node joined.
+	// Seeds are the masters, for when the view is lost.
 	Seeds []catalog.Node `json:"seeds"`
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spate-stream/spate/internal/catalog"
 	"github.com/spate-stream/spate/internal/nodeapi"
 	"github.com/spate-stream/spate/internal/pki"
 	"github.com/spate-stream/spate/internal/uplink"
@@ -12,11 +13,18 @@ import (
 
 // remember keeps the view on disk, so that after a restart the node can find the
 // masters, check tokens and give a status even if they have no quorum. It also keeps
-// the spare credentials up with renewals.
+// the seeds up with the masters, and the spare credentials with renewals.
 func (n *node) remember(ctx context.Context) {
 	saved, failing, certified := n.view.State(), false, n.creds.Leaf()
-	for {
+	for self := n.member; ; {
 		live := uplink.Pause(ctx, time.Second)
+		if masters := n.view.State().Masters(); len(masters) > 0 && !slices.EqualFunc(masters, self.Seeds, sameNode) {
+			next := self
+			if next.Seeds = masters; save(n.dir, memberFile, next) == nil { // It is tried again.
+				self = next
+				n.dir.mendIdentity(n.log)
+			}
+		}
 		if leaf := n.creds.Leaf(); leaf != certified {
 			certified = leaf
 			n.dir.mendIdentity(n.log)
@@ -35,6 +43,8 @@ func (n *node) remember(ctx context.Context) {
 		}
 	}
 }
+
+func sameNode(a, b catalog.Node) bool { return a.ID == b.ID && a.Addr == b.Addr }
 
 // renew keeps the node's certificate fresh, and naming its advertised host.
 func (n *node) renew(ctx context.Context) {

@@ -36,7 +36,7 @@ func Dial(ctx context.Context, via rpc.Target, node string, slow func()) (*Remot
 	var resp *http.Response
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, via.URL+workerapi.FilesPath+node, body)
 	if err == nil {
-		resp, err = via.Client.Do(req) //nolint:bodyclose // It is closed when ctx ends.
+		resp, err = via.Client.Do(req)
 	}
 	if err == nil {
 		context.AfterFunc(ctx, func() { resp.Body.Close() })

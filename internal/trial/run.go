@@ -182,9 +182,8 @@ func (p *pacedLines) Read(buf []byte) (int, error) {
 			line, err := p.from.ReadSlice('\n')
 			if p.ready.Write(line); errors.Is(err, bufio.ErrBufferFull) {
 				continue
-			} else if err != nil && p.ready.Len() == 0 {
-				return 0, err
-			} else if errors.Is(err, io.EOF) {
+			}
+			if errors.Is(err, io.EOF) && p.ready.Len() > 0 {
 				break
 			} else if err != nil {
 				return 0, err

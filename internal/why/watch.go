@@ -13,9 +13,10 @@ import (
 const (
 	// settling is how long a lost leader, worker or link has to come back unremarked.
 	settling = 2 * time.Second
-	// callPatience is how long a call may run, and Patience how long work may go uncommitted.
+	// callPatience is how long a call may run.
 	callPatience = 3 * time.Second
-	Patience     = 5 * time.Second
+	// Patience is how long work may go uncommitted.
+	Patience = 5 * time.Second
 	// startPatience is how long a topology that was just deployed has to start.
 	startPatience = 15 * time.Second
 	// window is the span over which rates are taken.

@@ -27,7 +27,7 @@ const (
 // Timeout is the code of a request that was not answered in time.
 const Timeout rpc.Code = "timeout"
 
-// FilesPath, followed by a node's name, is where a worker posts to reach the files that
+// FilesPath and then a node's name is where a worker posts to reach the files that
 // its topology has tied to that node. The bodies of the request and the reply are
 // the two directions of a session of package nodefile.
 const FilesPath = "/v1/files/"

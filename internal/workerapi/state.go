@@ -18,7 +18,7 @@ import (
 // rpc.Conflict.
 const Rewind rpc.Method[meta.Generation, Start] = "/v1/rewind"
 
-// StatePath, followed by a hash, is a file of the topology's managed state. PUT
+// StatePath and then a hash is a file of the topology's managed state. PUT
 // returns once the body is durable on two machines, and GET takes a Range header.
 const StatePath = "/v1/state/"
 

@@ -27,7 +27,7 @@ const (
 	WorkerFD   = 4
 )
 
-// EnvPorts, if set, is the LOW-HIGH range of UDP ports of which a worker takes one.
+// EnvPorts may hold the LOW-HIGH range of UDP ports of which a worker takes one.
 const EnvPorts = "SPATE_WORKER_PORTS"
 
 // ExitReplaced is the exit status of a worker that found it had been replaced.

@@ -91,7 +91,7 @@ type redisSpoutSettings struct {
 
 func planRedisSpout(s *pipeline.Step, c *redisSpoutSettings) pipeline.Spout {
 	source := redis.Source{URL: c.address(s, "redis", "rediss", "unix"), Stream: c.Stream, Latest: c.Start == "latest"}
-	emits := func() []string { return source.Emits() }
+	emits := func() []string { return source.Emits() } //nolint:gocritic // A method value would copy source now.
 	return pipeline.Spout{Output: pipeline.Output{Fields: named(c.IDField), Open: true}, Emits: emits, New: func(fields []string) topology.Spout {
 		source.IDField = c.IDField
 		source.Fields = split(fields, &source.IDField)

@@ -62,7 +62,7 @@ func planKafkaSpout(s *pipeline.Step, c *kafkaSpoutSettings) pipeline.Spout {
 	in := kafka.Input{Cluster: c.plan(s), Topics: c.Topics, Group: c.Group, Latest: c.Start == "latest", Bounded: c.Bounded, Format: f, Meta: kafka.Meta(c.Meta)}
 	m := &in.Meta
 	output.Fields = slices.Concat(output.Fields, named(m.Key, m.Time, m.Topic, m.Partition, m.Offset, m.Headers))
-	emits := func() []string { return in.Emits() } // Not a method value, which would copy in now.
+	emits := func() []string { return in.Emits() } //nolint:gocritic // A method value would copy in now.
 	return pipeline.Spout{Output: output, Emits: emits, New: func(fields []string) topology.Spout {
 		in.Fields = split(fields, &m.Key, &m.Time, &m.Topic, &m.Partition, &m.Offset, &m.Headers)
 		s.Check(c, in.Validate())

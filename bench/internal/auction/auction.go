@@ -7,7 +7,8 @@ import "time"
 
 // The shape of the windowed jobs.
 const (
-	Window, Slide = 10 * time.Second, 2 * time.Second
+	Window = 10 * time.Second
+	Slide  = 2 * time.Second
 	// Tasks is the parallelism of every source.
 	Tasks        = 2
 	AuctionsEach = 3
