@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -140,11 +141,13 @@ func ReadJSON(d *jsontext.Decoder) (Value, error) {
 
 // ParseNumber reads a JSON number. An integer that fits 64 bits stays exact.
 func ParseNumber(s string) (Value, error) {
-	if n, err := strconv.ParseInt(s, 10, 64); err == nil {
-		return IntValue(n), nil
-	}
-	if n, err := strconv.ParseUint(s, 10, 64); err == nil {
-		return UintValue(n), nil
+	if !strings.ContainsAny(s, ".eE") { // A parse that fails allocates.
+		if n, err := strconv.ParseInt(s, 10, 64); err == nil {
+			return IntValue(n), nil
+		}
+		if n, err := strconv.ParseUint(s, 10, 64); err == nil {
+			return UintValue(n), nil
+		}
 	}
 	f, err := strconv.ParseFloat(s, 64)
 	if err != nil {

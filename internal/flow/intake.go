@@ -85,9 +85,9 @@ type Intake struct {
 
 	onAck, onFail func(id uint64)
 	outcomes      []acker.Outcome
-	// calling is the outcome whose callback is running.
-	calling  *acker.Outcome
-	onCommit func(cursor []byte)
+	// calling means that outcomes are being delivered, and failing that one is a failure.
+	calling, failing bool
+	onCommit         func(cursor []byte)
 	// committed is the cursor that onCommit is yet to be given.
 	committed []byte
 }
@@ -150,7 +150,7 @@ func (in *Intake) Cursor() []byte {
 
 func (in *Intake) blocked() bool {
 	// A spout emits again from OnFail, which must not wait for the callbacks.
-	behind := len(in.outcomes) > maxOutcomes && (in.calling == nil || in.calling.Acked)
+	behind := len(in.outcomes) > maxOutcomes && !in.failing
 	return !in.ready || in.paused || in.group.bytes >= in.limit || behind
 }
 

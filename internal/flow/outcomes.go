@@ -3,6 +3,7 @@ package flow
 import (
 	"bytes"
 	"context"
+	"slices"
 
 	"github.com/spate-stream/spate/acker"
 )
@@ -68,47 +69,50 @@ func (in *Intake) notify(outcomes []acker.Outcome) {
 	}
 }
 
-func (in *Intake) busy() bool { return len(in.outcomes) > 0 || in.calling != nil }
+func (in *Intake) busy() bool { return len(in.outcomes) > 0 || in.calling }
 
 // Deliver calls the spout's callbacks until the task stops and none is due. It
 // gives report their panics, and calls idle whenever it has caught up.
 func (in *Intake) Deliver(report func(error), idle func()) {
+	var due []acker.Outcome
 	for {
-		callback, id, last, ok := in.nextCallback()
-		if !ok {
+		in.mu.Lock()
+		for len(in.outcomes) == 0 && in.committed == nil && in.task.Ctx.Err() == nil {
+			in.told.Wait()
+		}
+		onAck, onFail, onCommit, cursor := in.onAck, in.onFail, in.onCommit, in.committed
+		due, in.outcomes, in.committed = in.outcomes, due[:0], nil
+		in.calling, in.failing = len(due) > 0, slices.ContainsFunc(due, func(o acker.Outcome) bool { return !o.Acked })
+		in.room.Broadcast()
+		in.mu.Unlock()
+		if len(due) == 0 && cursor == nil {
 			return
 		}
-		if callback != nil {
-			if err := Catch(func() error { callback(id); return nil }); err != nil {
-				report(err)
+		for _, o := range due {
+			callback := onFail
+			if o.Acked {
+				callback = onAck
 			}
+			call(callback, o.ID, report)
 		}
-		if last {
-			in.change(func() { in.calling = nil })
+		in.mu.Lock()
+		in.calling, in.failing = false, false
+		caughtUp := len(due) > 0 && len(in.outcomes) == 0
+		in.mu.Unlock()
+		if caughtUp {
 			idle()
+		}
+		if cursor != nil {
+			call(onCommit, cursor, report)
 		}
 	}
 }
 
-func (in *Intake) nextCallback() (callback func(uint64), id uint64, last, ok bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	for len(in.outcomes) == 0 {
-		if f, cursor := in.onCommit, in.committed; cursor != nil {
-			in.committed = nil
-			return func(uint64) { f(cursor) }, 0, false, true
-		}
-		if in.task.Ctx.Err() != nil {
-			return nil, 0, false, false
-		}
-		in.told.Wait()
+func call[T any](callback func(T), arg T, report func(error)) {
+	if callback == nil {
+		return
 	}
-	in.calling, in.outcomes = &in.outcomes[0], in.outcomes[1:]
-	if len(in.outcomes) == maxOutcomes {
-		in.room.Broadcast()
+	if err := Catch(func() error { callback(arg); return nil }); err != nil {
+		report(err)
 	}
-	if callback = in.onFail; in.calling.Acked {
-		callback = in.onAck
-	}
-	return callback, in.calling.ID, len(in.outcomes) == 0, true
 }
