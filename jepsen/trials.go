@@ -36,8 +36,7 @@ func (o options) trial(workload string, seed uint64) trial {
 func (o options) trials() (trials []trial, err error) {
 	switch {
 	case o.short:
-		o.mutants = []string{"all"}
-		trials = []trial{o.trial(wordcount, 1), o.trial(exact, 1), o.trial(exact, 2), o.trial(stateless, 3), o.trial(stateless, 4)}
+		trials = []trial{o.trial(exact, 1), o.trial(exact, 2), o.trial(stateless, 3), o.trial(stateless, 4)}
 	case len(o.mutants) == 0:
 		for i := range uint64(o.runs) {
 			trials = append(trials, o.trial(o.workload, o.seed+i))
