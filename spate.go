@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -20,6 +21,10 @@ import (
 
 // stopGrace is how long user code has to return once the program is told to stop.
 const stopGrace = 3 * time.Second
+
+// ballast is memory that is never touched, and so never resident. Batches are
+// garbage at once, and with a small heap the collector would run all the time.
+const ballast = 16 << 20
 
 // Main runs the topology and exits. Started by hand or by `spate run`, the program
 // runs it locally until its input ends. `spate check` and `spate submit` start the
@@ -48,6 +53,7 @@ func serve(t *topology.Topology) error {
 		return json.NewEncoder(os.NewFile(workerapi.DescribeFD, "description")).Encode(workerapi.Description{Protocol: workerapi.Protocol, Graph: program.Graph, Include: program.Include})
 	}
 
+	defer runtime.KeepAlive(make([]byte, ballast))
 	interrupted, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer release()
 	ctx, stop := context.WithCancelCause(interrupted)

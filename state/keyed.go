@@ -29,6 +29,8 @@ type keyed[T any] struct {
 	agendas [clocks]agenda
 	key     Key
 	scratch []byte
+	// recent is nil until a short key comes.
+	recent *[recentKeys]recent[T]
 
 	// epoch is the current delta's, which is the last of deltas.
 	epoch  mark
@@ -43,12 +45,54 @@ type keyed[T any] struct {
 	wards *wards
 }
 
+// A recent is a short key that was looked up lately. The thousand tables are spread
+// over more memory than a core's cache holds, and this leads straight to the entry.
+type recent[T any] struct {
+	hash  uint64
+	entry *entry[T]
+	place place
+}
+
+const recentKeys = 1 << 12
+
 // A place is where an entry is.
 type place struct{ table, id uint32 }
 
 func (k *keyed[T]) entry(p place) *entry[T] { return &k.tables[p.table].entries[p.id] }
 
 func (k *keyed[T]) Execute(in *flow.Tuple) error {
+	if fields := in.Origin().Key; len(fields) != 1 || fields[0] != 0 || k.keyless || k.ward != nil {
+		return k.executeAny(in)
+	}
+	short, size, ok := batch.LeadingShort(in.Onward())
+	if !ok {
+		return k.executeAny(in)
+	}
+	key, hash := in.Onward()[:size], short.Hash()
+	if k.recent == nil {
+		k.recent = new([recentKeys]recent[T])
+	}
+	r := &k.recent[hash>>32%recentKeys]
+	if r.hash != hash || r.entry == nil || r.entry.asShort() != short || r.entry.mark != k.epoch {
+		p := place{table: uint32(grouping.ShardOf(hash) - k.shards.Low)}
+		if int(p.table) >= len(k.tables) {
+			return k.apply(key, hash, in)
+		}
+		if p.id, ok = k.tables[p.table].findShort(short, hash); !ok {
+			return k.apply(key, hash, in)
+		}
+		*r = recent[T]{hash, k.entry(p), p}
+		return k.update(p, key, in)
+	}
+	if k.plain != nil {
+		return k.plain(&r.entry.value, (*topology.Tuple)(in), k.out)
+	}
+	k.key.call = call{encoded: key}
+	return k.execute(r.place, &r.entry.value, in)
+}
+
+// executeAny is Execute for a key of any shape.
+func (k *keyed[T]) executeAny(in *flow.Tuple) error {
 	key, plain := batch.PlainKey(in.Values(), in.Origin().Key)
 	if k.keyless {
 		key = ""
@@ -72,7 +116,11 @@ func (k *keyed[T]) apply(key string, hash uint64, in *flow.Tuple) error {
 	if p.id, found = t.find(key, hash); !found {
 		p.id = k.insert(t, key, hash)
 	}
-	e, made := &t.entries[p.id], false
+	return k.update(p, key, in)
+}
+
+func (k *keyed[T]) update(p place, key string, in *flow.Tuple) error {
+	e, made := &k.tables[p.table].entries[p.id], false
 	if e.mark != k.epoch {
 		if k.touch(p) != nil {
 			return nil // It is no fault of this tuple's, so Work reports it.
@@ -81,7 +129,7 @@ func (k *keyed[T]) apply(key string, hash uint64, in *flow.Tuple) error {
 	}
 	if k.plain == nil {
 		k.key.call = call{encoded: key, made: made}
-		return k.execute(p, in)
+		return k.execute(p, &e.value, in)
 	}
 	err := k.plain(&e.value, (*topology.Tuple)(in), k.out)
 	if err != nil && made {
@@ -98,6 +146,9 @@ func (k *keyed[T]) shardOf(hash uint64) grouping.Shard {
 }
 
 func (k *keyed[T]) insert(t *table[T], key string, hash uint64) uint32 {
+	if k.recent != nil && len(t.entries) == cap(t.entries) && len(t.vacancies) == 0 {
+		clear(k.recent[:]) // The entries are about to move.
+	}
 	id := t.insert(key, hash)
 	if k.scheduled && int(id) == len(t.schedules) {
 		t.schedules = append(t.schedules, schedule{})
@@ -106,8 +157,8 @@ func (k *keyed[T]) insert(t *table[T], key string, hash uint64) uint32 {
 }
 
 // execute calls the element's functions for a tuple.
-func (k *keyed[T]) execute(p place, in *flow.Tuple) (err error) {
-	key, value := &k.key, &k.entry(p).value
+func (k *keyed[T]) execute(p place, value *T, in *flow.Tuple) (err error) {
+	key := &k.key
 	if k.scheduled {
 		key.schedule = &k.tables[p.table].schedules[p.id]
 	}
@@ -123,8 +174,9 @@ func (k *keyed[T]) execute(p place, in *flow.Tuple) (err error) {
 	if key.retimed {
 		key.out.SetTime(in.Time())
 	}
-	key.deleted = key.deleted || err != nil && key.made
-	k.leave(p)
+	if key.deleted = key.deleted || err != nil && key.made; key.deleted || key.moved {
+		k.leave(p)
+	}
 	return err
 }
 

@@ -4,6 +4,8 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+
+	"github.com/spate-stream/spate/internal/batch"
 )
 
 // A mark says in which epoch an entry last changed, if that change has yet to be
@@ -23,10 +25,10 @@ func (m mark) epoch() mark { return m & epochs }
 func (m mark) live() bool  { return m&(dead|vacant) == 0 }
 
 // maxShort is the longest key that is kept in its entry, where it costs no cache miss.
-const maxShort = 15
+const maxShort = batch.MaxShort
 
 type entry[T any] struct {
-	// short is the key, unless length is more than maxShort. It is then the key's
+	// short is the key and then zeros, unless length is more than maxShort. It is then the key's
 	// offset and length in the table's long keys.
 	short  [maxShort]byte
 	length uint8
@@ -72,6 +74,25 @@ func (t *table[T]) lodge(e *entry[T], length int) {
 	binary.LittleEndian.PutUint32(e.short[8:], uint32(length))
 }
 
+// findShort is find for a short key.
+func (t *table[T]) findShort(key batch.Short, hash uint64) (id uint32, found bool) {
+	mask := uint64(len(t.slots) - 1)
+	for i := hash >> 32; len(t.slots) > 0; i++ {
+		slot := t.slots[i&mask]
+		if slot == 0 {
+			break
+		}
+		if id = uint32(slot) - 1; (slot^hash)&hashHalf == 0 && t.entries[id].asShort() == key {
+			return id, true
+		}
+	}
+	return 0, false
+}
+
+func (e *entry[T]) asShort() batch.Short {
+	return batch.Short{Low: binary.LittleEndian.Uint64(e.short[:]), High: binary.LittleEndian.Uint64(e.short[7:])>>8 | uint64(e.length)<<56}
+}
+
 func (t *table[T]) find(key string, hash uint64) (id uint32, found bool) {
 	mask := uint64(len(t.slots) - 1)
 	for i := hash >> 32; len(t.slots) > 0; i++ {
@@ -96,6 +117,7 @@ func (t *table[T]) insert(key string, hash uint64) (id uint32) {
 		t.index(len(t.entries))
 	}
 	if e := &t.entries[id]; len(key) <= maxShort {
+		e.short = [maxShort]byte{}
 		e.length = uint8(copy(e.short[:], key))
 	} else {
 		t.lodge(e, len(key))

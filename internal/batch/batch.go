@@ -121,7 +121,12 @@ func (b *Builder) Anchor(a *Anchors) {
 
 // Add appends a tuple's encoded values, and returns its edge id.
 func (b *Builder) Add(values []byte) uint64 {
-	b.Body = append(b.Body, values...)
+	if n := len(b.Body); len(values) <= 16 && cap(values) >= 16 && cap(b.Body)-n >= 16 { // A copy of a fixed size does not branch.
+		*(*[16]byte)(b.Body[n : n+16]) = [16]byte(values[:16])
+		b.Body = b.Body[:n+len(values)]
+	} else {
+		b.Body = append(b.Body, values...)
+	}
 	return nextEdge(&b.edge)
 }
 
@@ -133,7 +138,9 @@ func appendRoot(buf []byte, r Root) []byte {
 type Reader struct {
 	// Values, Edge and Anchors describe the current tuple. They stay valid after
 	// the next one is read.
-	Values  string
+	Values string
+	// Onward is Values and then the rest of the batch.
+	Onward  string
 	Edge    uint64
 	Anchors Anchors
 	// Moved means that Anchors may differ from the previous tuple's.
@@ -160,13 +167,17 @@ func (r *Reader) Next() bool {
 	}
 	end := 0
 	for range r.arity {
+		if end < len(s) && s[end] < tagSmallInt && end+int(s[end]) < len(s) {
+			end += int(s[end]) + 1
+			continue
+		}
 		size := Size(s[end:])
 		if size == 0 {
 			return false
 		}
 		end += size
 	}
-	r.Values, r.rest, r.Edge = s[:end], s[end:], nextEdge(&r.seed)
+	r.Values, r.Onward, r.rest, r.Edge = s[:end], s, s[end:], nextEdge(&r.seed)
 	return true
 }
 

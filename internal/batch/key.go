@@ -8,14 +8,18 @@ import (
 
 // A Key picks some fields of a tuple. The key is their encodings in order, with
 // whole floats written as integers, so that 3, uint8(3) and 3.0 are one key. Its
-// hash is XXH3. Both are part of the stored format.
+// hash is Short.Hash, or for a longer key XXH3. Both are part of the stored format.
 type Key struct {
 	fields []int
-	buf    []byte
+	// leading means that the key is the first field alone.
+	leading bool
+	buf     []byte
 }
 
 // NewKey returns the key made of the fields at these positions.
-func NewKey(fields []int) Key { return Key{fields: fields} }
+func NewKey(fields []int) Key {
+	return Key{fields: fields, leading: len(fields) == 1 && fields[0] == 0}
+}
 
 // Of returns the key of an encoded tuple, which is valid until the next call and
 // for as long as values is.
@@ -28,10 +32,28 @@ func (k *Key) Of(values []byte) []byte {
 }
 
 // Hash returns the hash of the key of an encoded tuple.
-func (k *Key) Hash(values []byte) uint64 { return xxh3.Hash(k.Of(values)) }
+func (k *Key) Hash(values []byte) uint64 {
+	if k.leading && values[0] < MaxShort && cap(values) >= 16 {
+		return shortAt((*[16]byte)(values[:16]), int(values[0])+1).Hash()
+	}
+	return hashBytes(k.Of(values))
+}
+
+// hashBytes is HashKey for bytes.
+func hashBytes(key []byte) uint64 {
+	if len(key) <= MaxShort {
+		return ShortOf(key).Hash()
+	}
+	return xxh3.Hash(key)
+}
 
 // HashKey returns the hash of a key.
-func HashKey(key string) uint64 { return xxh3.HashString(key) }
+func HashKey(key string) uint64 {
+	if len(key) <= MaxShort {
+		return ShortOf(key).Hash()
+	}
+	return xxh3.HashString(key)
+}
 
 // PlainKey returns a tuple's key if that is one field which needs no rewriting.
 func PlainKey[S Encoded](values S, fields []int) (key S, ok bool) {

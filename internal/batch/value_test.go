@@ -69,7 +69,7 @@ func TestTheStoredFormatIsFixed(t *testing.T) {
 		t.Errorf("encoding\n got %s\nwant %s", got, want)
 	}
 	key := NewKey([]int{0})
-	if got := key.Hash(tuple); got != 0x97f6ed3b1a18da16 {
+	if got := key.Hash(tuple); got != 0xe2c67bdfea9ccdf6 {
 		t.Errorf("hash of \"word\" = %#x", got)
 	}
 }

@@ -77,7 +77,7 @@ func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
 			o.plain = s
 		}
 		for _, sub := range s.Subscribers {
-			sub.keyed = sub.Grouping.Keyed()
+			sub.byFields, sub.keyed = sub.Grouping == grouping.Fields, sub.Grouping.Keyed()
 			sub.single = sub.Grouping != grouping.All && sub.Grouping != grouping.Direct && sub.Grouping != grouping.Custom
 			sub.channels = make([]channel, len(sub.Tasks))
 			for i := range sub.channels {

@@ -40,6 +40,7 @@ type Subscriber struct {
 	// Choose is the user's function, for a custom grouping.
 	Choose func(*Tuple) []meta.TaskID
 
+	byFields bool
 	keyed    bool
 	single   bool // Picker decides
 	channels []channel
@@ -121,6 +122,10 @@ func (o *Outbox) Emit(s *Stream, direct meta.TaskID, values []byte) {
 		o.tap(s, values)
 	}
 	for _, sub := range s.Subscribers {
+		if sub.byFields { // The commonest case, with no call to the picker.
+			o.put(&sub.channels[grouping.ShardOf(sub.Key.Hash(values)).Owner(len(sub.channels))], values)
+			continue
+		}
 		if !sub.single {
 			o.spread(sub, direct, values)
 			continue
