@@ -1,6 +1,7 @@
 package state_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -326,5 +327,37 @@ func TestNothingExpiresAfterTheEnd(t *testing.T) {
 	equal(t, k.Query("visits"), `{"user":"late","value":1}`)
 	if expired := k.Emitted("visits"); len(expired) != 1 || expired[0].String("user") != "early" {
 		t.Errorf("these expired: %v", expired)
+	}
+}
+
+// Keys that come again and again are found through a cache, which must follow them
+// as their tables grow, and as they are deleted and checkpointed.
+func TestBusyKeysAreCountedWhileTheirTablesChange(t *testing.T) {
+	const keys, rounds, deleteAt = 20_000, 7, 3
+	topo := topology.New("test")
+	in := topo.Spout("in", topology.Logged(func(_ context.Context, out *topology.Source) error {
+		for i := range keys {
+			for round := range rounds {
+				if err := out.Emit(topology.String(strconv.Itoa((i + keys - 100*round) % keys))); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})).Emits("key")
+	topo.Bolt("count", state.Element[int]{Execute: func(key *state.Key, n *int, _ *topology.Tuple, _ *topology.Emitter) error {
+		if *n++; *n == deleteAt {
+			key.Delete()
+		}
+		return nil
+	}}.Keyed()).ByFields(in, "key").Parallelism(2)
+	rows := spatetest.Run(t, topo).Query("count")
+	if len(rows) != keys {
+		t.Fatalf("%d keys", len(rows))
+	}
+	for _, row := range rows {
+		if !strings.HasSuffix(row, `"value":1}`) {
+			t.Fatalf("got %s", row)
+		}
 	}
 }

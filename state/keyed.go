@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/bits"
 	"time"
 
 	"github.com/spate-stream/spate/grouping"
@@ -30,7 +31,7 @@ type keyed[T any] struct {
 	key     Key
 	scratch []byte
 	// recent is nil until a short key comes.
-	recent *[recentKeys]recent[T]
+	recent []recent[T]
 
 	// epoch is the current delta's, which is the last of deltas.
 	epoch  mark
@@ -53,7 +54,8 @@ type recent[T any] struct {
 	place place
 }
 
-const recentKeys = 1 << 12
+// recentPerShard is a power of two.
+const recentPerShard = 32
 
 // A place is where an entry is.
 type place struct{ table, id uint32 }
@@ -70,9 +72,9 @@ func (k *keyed[T]) Execute(in *flow.Tuple) error {
 	}
 	key, hash := in.Onward()[:size], short.Hash()
 	if k.recent == nil {
-		k.recent = new([recentKeys]recent[T])
+		k.recent = make([]recent[T], recentPerShard<<bits.Len(uint(len(k.tables)-1)))
 	}
-	r := &k.recent[hash>>32%recentKeys]
+	r := &k.recent[hash>>32&uint64(len(k.recent)-1)]
 	if r.hash != hash || r.entry == nil || r.entry.asShort() != short || r.entry.mark != k.epoch {
 		p := place{table: uint32(grouping.ShardOf(hash) - k.shards.Low)}
 		if int(p.table) >= len(k.tables) {
@@ -88,7 +90,14 @@ func (k *keyed[T]) Execute(in *flow.Tuple) error {
 		return k.plain(&r.entry.value, (*topology.Tuple)(in), k.out)
 	}
 	k.key.call = call{encoded: key}
-	return k.execute(r.place, &r.entry.value, in)
+	if k.scheduled {
+		return k.execute(r.place, &r.entry.value, in)
+	}
+	err := k.Element.Execute(&k.key, &r.entry.value, (*topology.Tuple)(in), k.out)
+	if k.key.retimed || k.key.deleted || k.key.moved {
+		k.conclude(r.place, in, err)
+	}
+	return err
 }
 
 // executeAny is Execute for a key of any shape.
@@ -146,8 +155,8 @@ func (k *keyed[T]) shardOf(hash uint64) grouping.Shard {
 }
 
 func (k *keyed[T]) insert(t *table[T], key string, hash uint64) uint32 {
-	if k.recent != nil && len(t.entries) == cap(t.entries) && len(t.vacancies) == 0 {
-		clear(k.recent[:]) // The entries are about to move.
+	if len(t.entries) == cap(t.entries) && len(t.vacancies) == 0 {
+		clear(k.recent) // The entries are about to move.
 	}
 	id := t.insert(key, hash)
 	if k.scheduled && int(id) == len(t.schedules) {
@@ -171,13 +180,18 @@ func (k *keyed[T]) execute(p place, value *T, in *flow.Tuple) (err error) {
 	if err == nil && !key.deleted && k.scheduled {
 		err = k.count(value, in)
 	}
+	k.conclude(p, in, err)
+	return err
+}
+
+// conclude carries out what a tuple's call asked for.
+func (k *keyed[T]) conclude(p place, in *flow.Tuple, err error) {
+	key := &k.key
 	if key.retimed {
 		key.out.SetTime(in.Time())
 	}
-	if key.deleted = key.deleted || err != nil && key.made; key.deleted || key.moved {
-		k.leave(p)
-	}
-	return err
+	key.deleted = key.deleted || err != nil && key.made
+	k.leave(p)
 }
 
 // count notes a tuple in the current key's schedule.

@@ -121,12 +121,18 @@ func (b *Builder) Anchor(a *Anchors) {
 
 // Add appends a tuple's encoded values, and returns its edge id.
 func (b *Builder) Add(values []byte) uint64 {
-	if n := len(b.Body); len(values) <= 16 && cap(values) >= 16 && cap(b.Body)-n >= 16 { // A copy of a fixed size does not branch.
-		*(*[16]byte)(b.Body[n : n+16]) = [16]byte(values[:16])
-		b.Body = b.Body[:n+len(values)]
-	} else {
-		b.Body = append(b.Body, values...)
-	}
+	b.Body = append(b.Body, values...)
+	return nextEdge(&b.edge)
+}
+
+// IsSmall reports whether values can be read as 16 bytes, which needs no branch on their length.
+func IsSmall(values []byte) bool { return len(values) <= 16 && cap(values) >= 16 }
+
+// AddSmall is Add for values that are small, where Body has room for 16 more bytes.
+func (b *Builder) AddSmall(values []byte) uint64 {
+	n := len(b.Body)
+	*(*[16]byte)(b.Body[n : n+16]) = [16]byte(values[:16])
+	b.Body = b.Body[:n+len(values)]
 	return nextEdge(&b.edge)
 }
 

@@ -27,6 +27,10 @@ func shortAt(b *[16]byte, n int) Short {
 	return Short{binary.LittleEndian.Uint64(b[:]) & mask.Low, binary.LittleEndian.Uint64(b[8:])&mask.High | uint64(n)<<56}
 }
 
+// FirstShort returns the string of less than MaxShort bytes that values starts with,
+// whose capacity must be at least 16.
+func FirstShort(values []byte) Short { return shortAt((*[16]byte)(values[:16]), int(values[0])+1) }
+
 // ShortOf returns a key of at most MaxShort bytes as a Short.
 func ShortOf[S Encoded](key S) Short {
 	var b [16]byte

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -54,7 +55,8 @@ type Outbox struct {
 
 	task    meta.TaskID
 	ackers  Ackers
-	plain   *Stream // the default stream, unless it is direct
+	plain   *Stream     // the default stream, unless it is direct
+	keyed   *Subscriber // plain's only subscriber, if that is grouped by the first field alone
 	anchors batch.Anchors
 	// stamp changes with anchors, and is never 0.
 	stamp uint64
@@ -75,6 +77,9 @@ func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
 	for _, s := range streams {
 		if s.Name == meta.DefaultStream && !s.direct() {
 			o.plain = s
+			if subs := s.Subscribers; len(subs) == 1 && s.Tap != nil && subs[0].Grouping == grouping.Fields && slices.Equal(subs[0].Origin.Key, []int{0}) {
+				o.keyed = subs[0]
+			}
 		}
 		for _, sub := range s.Subscribers {
 			sub.byFields, sub.keyed = sub.Grouping == grouping.Fields, sub.Grouping.Keyed()
@@ -99,11 +104,24 @@ type Address struct {
 
 // EmitPlain emits the count values in Scratch on the default stream.
 func (o *Outbox) EmitPlain(count int) error {
-	if s := o.plain; s != nil && count == len(s.Fields) && len(o.Scratch) <= batch.MaxTuple {
-		o.Emit(s, 0, o.Scratch)
+	s, values := o.plain, o.Scratch
+	if s == nil || count != len(s.Fields) || len(values) > batch.MaxTuple {
+		return o.EmitTo(Address{}, count)
+	}
+	// This is Emit for a small tuple that goes by a short key to one bolt, with no calls.
+	if sub := o.keyed; sub != nil && s.Tap.Load() == nil && batch.IsSmall(values) && values[0] < batch.MaxShort {
+		ch := &sub.channels[grouping.ShardOf(batch.FirstShort(values).Hash()).Owner(len(sub.channels))]
+		o.Emitted++
+		s.emitted++
+		if ch.stamp != o.stamp || len(ch.Body)+16 >= min(ch.limit, cap(ch.Body)) {
+			o.put(ch, values)
+		} else {
+			o.xor ^= ch.AddSmall(values)
+		}
 		return nil
 	}
-	return o.EmitTo(Address{}, count)
+	o.Emit(s, 0, values)
+	return nil
 }
 
 // EmitTo emits the count values in Scratch.
