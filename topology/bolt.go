@@ -98,15 +98,12 @@ type Emitter flow.Outbox
 
 // Emit sends a tuple on the default stream.
 func (e *Emitter) Emit(values ...Value) {
-	e.Scratch = e.Scratch[:0]
-	for i := range values {
-		if s, short := (*batch.Boxed)(&values[i]).ShortString(); short {
-			e.Scratch = append(e.Scratch, byte(len(s)))
-			e.Scratch = append(e.Scratch, s...)
-		} else {
-			e.Scratch = batch.Append(e.Scratch, values[i].raw())
+	if len(values) == 1 {
+		if key, ok := (*batch.Boxed)(&values[0]).Text(); ok && (*flow.Outbox)(e).EmitKey(key) {
+			return
 		}
 	}
+	e.Scratch = encode(e.Scratch[:0], values)
 	if err := (*flow.Outbox)(e).EmitPlain(len(values)); err != nil {
 		panic(err)
 	}

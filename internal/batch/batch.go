@@ -125,14 +125,13 @@ func (b *Builder) Add(values []byte) uint64 {
 	return nextEdge(&b.edge)
 }
 
-// IsSmall reports whether values can be read as 16 bytes, which needs no branch on their length.
-func IsSmall(values []byte) bool { return len(values) <= 16 && cap(values) >= 16 }
-
-// AddSmall is Add for values that are small, where Body has room for 16 more bytes.
-func (b *Builder) AddSmall(values []byte) uint64 {
+// AddShort is Add for a tuple that is one short key. Body must have room for 16 more bytes.
+func (b *Builder) AddShort(key Short) uint64 {
 	n := len(b.Body)
-	*(*[16]byte)(b.Body[n : n+16]) = [16]byte(values[:16])
-	b.Body = b.Body[:n+len(values)]
+	room := b.Body[n : n+16]
+	binary.LittleEndian.PutUint64(room, key.Low)
+	binary.LittleEndian.PutUint64(room[8:], key.High)
+	b.Body = b.Body[:n+int(key.High>>56)]
 	return nextEdge(&b.edge)
 }
 

@@ -34,7 +34,7 @@ func (k *Key) Of(values []byte) []byte {
 // Hash returns the hash of the key of an encoded tuple.
 func (k *Key) Hash(values []byte) uint64 {
 	if k.leading && values[0] < MaxShort && cap(values) >= 16 {
-		return FirstShort(values).Hash()
+		return shortAt((*[16]byte)(values[:16]), int(values[0])+1).Hash()
 	}
 	return hashBytes(k.Of(values))
 }

@@ -27,9 +27,20 @@ func shortAt(b *[16]byte, n int) Short {
 	return Short{binary.LittleEndian.Uint64(b[:]) & mask.Low, binary.LittleEndian.Uint64(b[8:])&mask.High | uint64(n)<<56}
 }
 
-// FirstShort returns the string of less than MaxShort bytes that values starts with,
-// whose capacity must be at least 16.
-func FirstShort(values []byte) Short { return shortAt((*[16]byte)(values[:16]), int(values[0])+1) }
+// ShortString returns the encoding of a string of less than MaxShort bytes. Its reads overlap.
+func ShortString(s string) Short {
+	var low, high uint64
+	n := uint(len(s))
+	switch {
+	case n >= 8:
+		low, high = word(s), word(s[n-8:])>>(8*(16-n))
+	case n >= 4:
+		low = half(s) | half(s[n-4:])<<(8*(n-4))
+	case n > 0:
+		low = uint64(s[0]) | uint64(s[n/2])<<(8*(n/2)) | uint64(s[n-1])<<(8*(n-1))
+	}
+	return Short{low<<8 | uint64(n), high<<8 | low>>56 | uint64(n+1)<<56}
+}
 
 // ShortOf returns a key of at most MaxShort bytes as a Short.
 func ShortOf[S Encoded](key S) Short {
@@ -48,6 +59,8 @@ func LeadingShort(s string) (key Short, size int, ok bool) {
 }
 
 func word(s string) uint64 { return binary.LittleEndian.Uint64([]byte(s[:8])) }
+
+func half(s string) uint64 { return uint64(binary.LittleEndian.Uint32([]byte(s[:4]))) }
 
 // Hash returns the key's hash: two rounds of a 128-bit product, folded.
 func (k Short) Hash() uint64 {

@@ -19,6 +19,9 @@ func TestEveryWayToAKeysHashAgrees(t *testing.T) {
 		if first.Hash(followed[:len(key)]) != want || first.Hash(slices.Clip(key)) != want {
 			t.Fatal("a sender's hash differs from the key's")
 		}
+		if len(key) <= batch.MaxShort && batch.ShortString(string(key[1:])) != batch.ShortOf(key) {
+			t.Fatal("a string's words differ from its encoding's")
+		}
 		if short, size, ok := batch.LeadingShort(string(followed)); ok && (size != len(key) || short != batch.ShortOf(key) || short.Hash() != want) {
 			t.Fatalf("got %x of %d bytes", short, size)
 		}

@@ -244,10 +244,8 @@ type Boxed struct{ v Value }
 // Box hides v.
 func Box(v Value) Boxed { return Boxed{v} }
 
-// ShortString returns the value if it is a string whose encoding is its length and its bytes.
-func (b *Boxed) ShortString() (string, bool) {
-	return b.v.Str, b.v.Kind == String && len(b.v.Str) < tagSmallInt
-}
+// Text returns the value if it is a string.
+func (b *Boxed) Text() (string, bool) { return b.v.Str, b.v.Kind == String }
 
 // Unbox undoes Box.
 func (b Boxed) Unbox() Value { return b.v }

@@ -56,7 +56,7 @@ type Outbox struct {
 	task    meta.TaskID
 	ackers  Ackers
 	plain   *Stream     // the default stream, unless it is direct
-	keyed   *Subscriber // plain's only subscriber, if that is grouped by the first field alone
+	keyed   *Subscriber // plain's only subscriber, if that is grouped by the stream's only field
 	anchors batch.Anchors
 	// stamp changes with anchors, and is never 0.
 	stamp uint64
@@ -77,7 +77,7 @@ func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
 	for _, s := range streams {
 		if s.Name == meta.DefaultStream && !s.direct() {
 			o.plain = s
-			if subs := s.Subscribers; len(subs) == 1 && s.Tap != nil && subs[0].Grouping == grouping.Fields && slices.Equal(subs[0].Origin.Key, []int{0}) {
+			if subs := s.Subscribers; len(subs) == 1 && s.Tap != nil && subs[0].Grouping == grouping.Fields && len(s.Fields) == 1 && len(subs[0].Origin.Key) == 1 {
 				o.keyed = subs[0]
 			}
 		}
@@ -104,24 +104,35 @@ type Address struct {
 
 // EmitPlain emits the count values in Scratch on the default stream.
 func (o *Outbox) EmitPlain(count int) error {
-	s, values := o.plain, o.Scratch
-	if s == nil || count != len(s.Fields) || len(values) > batch.MaxTuple {
-		return o.EmitTo(Address{}, count)
-	}
-	// This is Emit for a small tuple that goes by a short key to one bolt, with no calls.
-	if sub := o.keyed; sub != nil && s.Tap.Load() == nil && batch.IsSmall(values) && values[0] < batch.MaxShort {
-		ch := &sub.channels[grouping.ShardOf(batch.FirstShort(values).Hash()).Owner(len(sub.channels))]
-		o.Emitted++
-		s.emitted++
-		if ch.stamp != o.stamp || len(ch.Body)+16 >= min(ch.limit, cap(ch.Body)) {
-			o.put(ch, values)
-		} else {
-			o.xor ^= ch.AddSmall(values)
-		}
+	if s := o.plain; s != nil && count == len(s.Fields) && len(o.Scratch) <= batch.MaxTuple {
+		o.Emit(s, 0, o.Scratch)
 		return nil
 	}
-	o.Emit(s, 0, values)
-	return nil
+	return o.EmitTo(Address{}, count)
+}
+
+// EmitKey is a short cut for a tuple that is only a short string, and goes by that
+// to one bolt: it stays in registers until it is in its batch. It reports whether
+// it could be taken.
+func (o *Outbox) EmitKey(key string) bool {
+	if o.keyed == nil || len(key) >= batch.MaxShort || o.plain.Tap.Load() != nil {
+		return false
+	}
+	short := batch.ShortString(key)
+	ch := &o.keyed.channels[grouping.ShardOf(short.Hash()).Owner(len(o.keyed.channels))]
+	if len(ch.Body)+16 >= min(ch.limit, cap(ch.Body)) || !ch.dirty {
+		return false
+	}
+	if ch.stamp != o.stamp {
+		ch.stamp = o.stamp
+		if ch.Anchor(&o.anchors); len(ch.Body)+16 > cap(ch.Body) {
+			ch.Body = slices.Grow(ch.Body, 16)
+		}
+	}
+	o.Emitted++
+	o.plain.emitted++
+	o.xor ^= ch.AddShort(short)
+	return true
 }
 
 // EmitTo emits the count values in Scratch.
