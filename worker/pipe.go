@@ -110,6 +110,7 @@ type remotePipe struct {
 func (p *remotePipe) use(s *session) {
 	if p.session != s {
 		p.session, p.window = s, newWindow(p.pace, p.back)
+		p.window.far = true
 		s.track(p.channel, p.window)
 	}
 }

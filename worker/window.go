@@ -11,6 +11,9 @@ const (
 	// A channel has at most windowBatches in flight, and their bytes are at most
 	// those of as many full batches, plus one batch of any size.
 	windowBatches = 8
+	// Credit takes longer to come back from another process, so a target there that
+	// keeps up with full batches gets farWindows times as many.
+	farWindows = 3
 	// A batch is at most maxBatch, and less where a task has many channels, which
 	// then share fanBytes for each batch of the window.
 	maxBatch, minMaxBatch, fanBytes = 64 << 10, 2 << 10, 512 << 10
@@ -41,6 +44,7 @@ func (p *pace) observe(bytes int, took time.Duration) {
 // A window is a channel's credit. Its sender takes and its target gives back.
 type window struct {
 	back  bool
+	far   bool
 	freed signal
 
 	mu             sync.Mutex
@@ -53,7 +57,11 @@ func newWindow(p pace, back bool) *window { return &window{pace: p, back: back, 
 func (w *window) open() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.back || w.batches < windowBatches && w.bytes < windowBatches*w.pace.most
+	batches := windowBatches
+	if w.far && w.pace.limit == w.pace.most {
+		batches *= farWindows
+	}
+	return w.back || w.batches < batches && w.bytes < batches*w.pace.most
 }
 
 // forever is the patience of a wait that only its stop channel ends.

@@ -57,7 +57,7 @@ type TaskReport struct {
 	// Calling is how long a bolt has now been setting up, or in one call or one retry,
 	// with nothing leaving it. Neither Busy nor Waited has that time yet.
 	Calling time.Duration `json:"calling,omitempty"`
-	// Queued counts the messages in a bolt's inbox. A channel holds at most 8 batches.
+	// Queued counts the messages in a bolt's inbox. A channel holds at most 24 batches.
 	Queued int `json:"queued,omitempty"`
 	// Unsettled counts the tuples that a Manual bolt holds, and UnsettledFor is the oldest's age.
 	Unsettled    int           `json:"unsettled,omitempty"`
