@@ -139,7 +139,7 @@ func BenchmarkCounter(b *testing.B) {
 	counts := map[string]int64{}
 	for name, execute := range map[string]func(*flow.Tuple) error{
 		"state": r.tasks[0].Execute,
-		"map":   func(in *flow.Tuple) error { counts[(*topology.Tuple)(in).String("key")]++; return nil },
+		"map":   func(in *flow.Tuple) error { counts[(*topology.Tuple)(in).String("key")]++; return nil }, //nolint:unparam // It stands in for Execute.
 	} {
 		b.Run(name, func(b *testing.B) {
 			in, text := flow.NewTuple(r.origin, 1, ""), string(body)

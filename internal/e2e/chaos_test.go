@@ -77,8 +77,8 @@ func TestChaosProvesNothingOfOneRecord(t *testing.T) {
 }
 
 func TestChaosLeavesTheKafkaGroupAlone(t *testing.T) {
+	broker := kafka.Start(t) // Before the other tests start, since a JVM needs the cores.
 	t.Parallel()
-	broker := kafka.Start(t)
 	broker.CreateTopic(t, "events", 2, nil)
 	producer := broker.Client(t)
 	var records []*kgo.Record

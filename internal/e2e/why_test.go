@@ -146,6 +146,10 @@ func TestReceiptsAndHistoryOutliveTheLeader(t *testing.T) {
 	}
 
 	s.flowing()
+	s.await("some history to lose", func() bool {
+		history := must(s.api.History(t.Context(), s.name, time.Time{}))
+		return len(slices.DeleteFunc(history, func(sample client.Sample) bool { return sample.Throughput == 0 || sample.P99 == 0 })) >= 2
+	})
 	leader, killed := s.status("").Leader, time.Now()
 	s.check(s.Kill(leader))
 	r := receipt("node " + leader)
