@@ -95,7 +95,7 @@ func TestOverloadAndDeactivationRefuseASend(t *testing.T) {
 		}()
 	}
 	err := <-refusal
-	for err == nil {
+	for err == nil || rpc.CodeOf(err) == rpc.Unknown { // A send that a slow log has yet to confirm was not refused.
 		err = <-refusal
 	}
 	if rpc.CodeOf(err) != rpc.Overloaded {
