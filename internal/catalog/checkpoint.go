@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/rpc"
 )
@@ -109,6 +111,7 @@ func (s *State) commit(c Commit, now time.Time) error {
 	}
 	t = s.edit(t)
 	t.Slots[c.Owner.Slot].Seq, t.Progress = c.Seq, progress
+	s.weigh(t)
 	t.Committed, t.CommittedRun = now, t.Run
 	if t.Run != 0 {
 		t.Checkpoint, t.AsOf = t.Checkpoint+1, c.At
@@ -121,6 +124,29 @@ func (s *State) commit(c Commit, now time.Time) error {
 		t.PlanVersion++
 	}
 	return nil
+}
+
+// weigh sets Full, in a topology that is being edited.
+func (s *State) weigh(t *Topology) {
+	var size int64
+	counted := make(map[meta.Hash]bool)
+	for file := range t.StateFiles() {
+		if !counted[file.Hash] {
+			counted[file.Hash], size = true, size+file.Size
+		}
+	}
+	if full := t.Graph.DiskLimit > 0 && size >= t.Graph.DiskLimit; full != t.Full {
+		t.Full, s.Revision = full, s.Version
+		t.PlanVersion++
+	}
+}
+
+// CheckRoom fails with rpc.Overloaded while the spouts wait for the state to shrink.
+func (t *Topology) CheckRoom() error {
+	if !t.Full {
+		return nil
+	}
+	return rpc.Errorf(rpc.Overloaded, "the managed state of %s fills its disk limit of %s; submit it with a higher limit", t.Name, humanize.IBytes(uint64(t.Graph.DiskLimit)))
 }
 
 // trimLogs lets go of the records that neither the checkpoint nor a rollback would

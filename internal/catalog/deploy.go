@@ -51,6 +51,7 @@ func (s *State) submit(c Submit, now time.Time) (Result, error) {
 	s.deploy(t, c.Deployment, resized(was.Nodes(), c.Slots))
 	t.Progress = t.resume(was.Progress, func(bolt *meta.Component) bool { return was.misfit(bolt.Name, &c.Graph) == "" })
 	t.trimLogs()
+	s.weigh(t)
 	return outcome(t, true)
 }
 

@@ -101,6 +101,8 @@ func (t *Topology) spoutMisfit(name string, next *meta.Component, drop bool) str
 			return fmt.Sprintf("%s has the stored progress of a %s spout, and is now something else; give it another name", name, old.Kind)
 		case next != nil && next.Spout == meta.HTTP && next.Parallelism != old.Parallelism:
 			return fmt.Sprintf("the HTTP spout %s must keep its parallelism of %d, because each task remembers its own producers; to start afresh, run `spate kill %s --purge` first", name, old.Parallelism, t.Name)
+		case next != nil && next.Spout == meta.Seekable && next.Parallelism != old.Parallelism && !drop:
+			return fmt.Sprintf("the spout %s must keep its parallelism of %d, because each task remembers its own position; if it now reads something else, give it another name or submit with --drop %[1]s", name, old.Parallelism)
 		case !orphaned || drop:
 		case t.Running():
 			return fmt.Sprintf("the log of %s may hold records that are not processed, and the new graph has no such task; drain it with `spate kill %s` first, or leave them behind with --drop %s", task, t.Name, name)

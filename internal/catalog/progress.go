@@ -216,6 +216,8 @@ func (s Sighting) Awaiting(g *Goal) []string {
 		case task.Component.Endless:
 		case s.State != client.Active:
 			pending = append(pending, fmt.Sprintf("%s has input left, and the topology is %s", name, s.State))
+		case s.Full:
+			pending = append(pending, s.CheckRoom().Error())
 		case r.Stalled != "":
 			pending = append(pending, fmt.Sprintf("%s is stalled: %s", name, r.Stalled))
 		default:

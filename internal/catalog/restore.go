@@ -214,7 +214,7 @@ func (t *Topology) Portable() *Topology {
 		p.State, p.Slots, p.Undrained = client.Killed, nil, []string{"it was being killed when it was backed up"}
 	}
 	p.StopBy, p.Purge, p.Logs = time.Time{}, false, nil
-	p.Upgrade, p.PausedUntil, p.Run, p.Deployed = nil, time.Time{}, 0, 0
+	p.Upgrade, p.PausedUntil, p.Run, p.Deployed, p.Failover = nil, time.Time{}, 0, 0, 0
 	for task := range t.Logs {
 		start := logmeta.Origin()
 		start.Offset = t.Progress[task].Offset

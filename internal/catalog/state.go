@@ -112,6 +112,9 @@ type Topology struct {
 	Run meta.Generation `json:"run,omitempty"`
 	// PausedUntil is set while the spouts pause for the workers to be replaced.
 	PausedUntil time.Time `json:"paused_until,omitzero"`
+	// Full means that the checkpoint's files fill the disk limit. That stops the
+	// spouts, and not the checkpoints, since only those can shrink the files.
+	Full bool `json:"full,omitempty"`
 
 	// While it is being killed, StopBy ends the drain, and Purge says what follows.
 	StopBy time.Time `json:"stop_by,omitzero"`
@@ -315,7 +318,7 @@ func (t *Topology) Programs() []meta.Hash {
 func (t *Topology) Plan() meta.Plan {
 	plan := meta.Plan{
 		Version: t.PlanVersion, Generation: t.Generation, Run: t.Run,
-		Active: t.State == client.Active && t.PausedUntil.IsZero(), Redrive: t.Redrive,
+		Active: t.State == client.Active && t.PausedUntil.IsZero() && !t.Full, Redrive: t.Redrive,
 	}
 	for _, slot := range t.Slots {
 		plan.Peers = append(plan.Peers, slot.Owner)

@@ -72,11 +72,11 @@ func (t *Topology) HoldsLogs() bool {
 	return false
 }
 
-// movedSinceUpgrade reports whether an Exact graph has committed records since its
-// upgrade. Their output may be published, so only an operator may undo them.
+// movedSinceUpgrade reports whether records were committed since the upgrade. Their
+// output may be published, so only an operator may undo them.
 func (t *Topology) movedSinceUpgrade() bool {
 	for task, p := range t.Progress {
-		if _, spout := t.Spouts[task.Component()]; spout && t.Graph.Exact() && p.Offset > t.Upgrade.Before.Progress[task].Offset {
+		if _, spout := t.Spouts[task.Component()]; spout && p.Offset > t.Upgrade.Before.Progress[task].Offset {
 			return true
 		}
 	}
@@ -102,21 +102,24 @@ func (s *State) rollback(c Rollback, now time.Time) (Result, error) {
 	case t.Upgrade.Before == nil:
 		return Result{}, rpc.Errorf(rpc.Conflict, "%s can no longer be rolled back: %s; submit the earlier code instead, which goes on from the present state", c.Name, t.Upgrade.Reason)
 	}
-	return outcome(s.undo(t, "`spate rollback` asked for it", now), true)
+	return outcome(s.undo(t, "`spate rollback` asked for it", now, true), true)
 }
 
-// undo returns the topology as it is once it is back at its rollback point.
-func (s *State) undo(was *Topology, reason string, now time.Time) *Topology {
+// undo returns the topology as it is once it runs the code of its rollback point.
+// Without replay, its spouts go on from where they are.
+func (s *State) undo(was *Topology, reason string, now time.Time, replay bool) *Topology {
 	t, point := s.edit(was), was.Upgrade.Before
 	t.Upgrade = &Upgrade{Upgrade: client.Upgrade{State: client.RolledBack, Reason: reason}, Began: was.Upgrade.Began}
 	t.Submitted, t.AsOf = now, point.AsOf
 	s.deploy(t, point.Deployment, resized(was.Nodes(), point.Slots))
 
-	checkpoint, replayed := make(map[meta.TaskName]meta.Progress), true
+	checkpoint, replayed := make(map[meta.TaskName]meta.Progress), replay
 	maps.Copy(checkpoint, point.Progress)
 	for task, p := range was.Progress {
 		switch kind := t.Spouts[task.Component()].Kind; {
 		case kind != was.Spouts[task.Component()].Kind:
+		case !replay:
+			checkpoint[task] = p
 		case kind.HasLog():
 			earlier := checkpoint[task]
 			earlier.Accepted = p.Accepted
@@ -130,6 +133,8 @@ func (s *State) undo(was *Topology, reason string, now time.Time) *Topology {
 	if replayed {
 		t.Letters, t.Redrive, t.Late = point.Letters, point.Redrive, point.Late
 	}
+	t.trimLogs()
+	s.weigh(t)
 	return t
 }
 
@@ -147,7 +152,7 @@ type Ruling string
 // The rulings.
 const (
 	Pass   Ruling = "pass"   // ends the trial
-	Fail   Ruling = "fail"   // ends the trial, and rolls back
+	Fail   Ruling = "fail"   // ends the trial, and rolls back unless that would undo a commit
 	Settle Ruling = "settle" // gives up the rollback point
 )
 
@@ -156,15 +161,17 @@ func (s *State) verdict(c Verdict, now time.Time) {
 	if !t.Running() || t.rollbackPoint() == nil || !t.Upgrade.Began.Equal(c.Began) || c.Ruling != Settle && !t.onTrial() {
 		return
 	}
-	if c.Ruling == Fail && !t.movedSinceUpgrade() {
-		s.undo(t, c.Reason, now)
+	// Managed state is right only at the offsets of its own checkpoint.
+	exact := t.Graph.Exact() || t.Upgrade.Before.Graph.Exact()
+	if c.Ruling == Fail && (!exact || !t.movedSinceUpgrade()) {
+		s.undo(t, c.Reason, now, exact)
 		return
 	}
 	t = s.edit(t)
 	t.Upgrade = new(*t.Upgrade)
-	t.Upgrade.State, t.Upgrade.Committed = client.Kept, false
+	t.Upgrade.State, t.Upgrade.Committed, t.Upgrade.Reason = client.Kept, false, c.Reason
 	if c.Ruling == Settle {
-		t.Upgrade.Reason, t.Upgrade.RollbackUntil, t.Upgrade.Before = c.Reason, time.Time{}, nil
+		t.Upgrade.RollbackUntil, t.Upgrade.Before = time.Time{}, nil
 		t.trimLogs()
 	}
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -230,4 +231,71 @@ func TestAPauseEndsWithTheWorkers(t *testing.T) {
 	expectEqual(t, "whether it is active", r.words().Plan().Active, false)
 	r.ok(submitOf("v2", wordGraph(stateless)))
 	expectEqual(t, "whether it is active", r.words().Plan().Active, true)
+}
+
+func TestAFailedTrialUndoesNoCommit(t *testing.T) {
+	for name, c := range map[string]struct {
+		old, next meta.Graph
+		want      client.UpgradeState
+		code      meta.Hash
+	}{
+		"no state":      {wordGraph(stateless), wordGraph(stateless), client.RolledBack, "v1"},
+		"state":         {wordGraph(), wordGraph(), client.Kept, "v2"},
+		"state dropped": {wordGraph(), wordGraph(stateless), client.Kept, "v2"},
+	} {
+		r := startRunning(t, c.old)
+		r.ok(submitOf("v2", c.next, "count"))
+		r.register()
+		commit := r.whole(7)
+		commit.Letters = []meta.LetterFile{{Hash: "on trial", Letters: 1, Records: 1}}
+		if !c.next.Exact() {
+			commit.Owner, commit.Whole = r.owner(r.words().Tasks()["in/0"]), false
+			commit.Tasks = map[meta.TaskName]meta.Progress{"in/0": commit.Tasks["in/0"]}
+		}
+		r.ok(r.abridged(commit))
+		r.rule(Fail)
+		expectEqual(t, name, r.sight().Ledger(), client.Ledger{Accepted: 7, Completed: 6, DeadLettered: 1})
+		if u := r.words().Upgrade; u.State != c.want || u.Reason != "a reason" || r.words().Code != c.code {
+			t.Errorf("%s: it runs %s, after %+v", name, r.words().Code, u.Upgrade)
+		}
+	}
+}
+
+func TestASeekableSpoutKeepsItsTasksOnceItHasRead(t *testing.T) {
+	seekable := func(tasks int) meta.Graph {
+		return wordGraph(func(g *meta.Graph) {
+			g.Component("in").Spout, g.Component("in").Parallelism, g.Component("split").Parallelism = meta.Seekable, tasks, tasks
+		})
+	}
+	r := startRunning(t, seekable(1))
+	r.ok(submitOf("v2", seekable(2)))
+	r.register()
+	r.rule(Pass)
+	r.checkpoint(1)
+	r.refused(submitOf("v3", seekable(3)), rpc.Conflict, "must keep its parallelism of 2")
+	r.ok(submitOf("v3", seekable(3), "in"))
+}
+
+func TestSpoutsWaitWhileStateFillsTheDiskLimit(t *testing.T) {
+	r := startRunning(t, wordGraph())
+	step := func(what string, c Command, active bool) {
+		t.Helper()
+		before := r.words().Plan()
+		r.ok(c)
+		plan := r.words().Plan()
+		if plan.Active != active || (r.words().CheckRoom() == nil) != active || plan.Version == before.Version || r.state.Revision != r.state.Version {
+			t.Fatalf("after %s the plan is %+v, and was %+v", what, plan, before)
+		}
+	}
+	holding := func(size int64) Command {
+		c := r.whole(1)
+		shared := []meta.StateFile{{Hash: meta.Hash(fmt.Sprint(size)), Size: size, Shards: meta.Shards{High: grouping.Shards}}}
+		c.Tasks["count/0"], c.Tasks["count/1"] = meta.Progress{Files: shared}, meta.Progress{Files: shared}
+		return r.abridged(c)
+	}
+	step("growth", holding(1000), false)
+	step("a merge", holding(999), true)
+	step("more growth", holding(1500), false)
+	step("a higher limit", submitOf("v2", wordGraph(func(g *meta.Graph) { g.DiskLimit = 2000 })), true)
+	step("a rollback", Command{Rollback: &Rollback{"words"}}, false)
 }

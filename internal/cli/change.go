@@ -95,7 +95,7 @@ of the topology's disk limit. After that the command says why it cannot.`,
 	}
 }
 
-// awaitUpgrade fails if the upgrade is rolled back.
+// awaitUpgrade fails if the upgrade fails its trial.
 func (a *app) awaitUpgrade(ctx context.Context, c *client.Client, upgraded client.Topology) error {
 	a.say("upgrading %s to code %.12s; it is rolled back if it fails to start", upgraded.Name, upgraded.Code)
 	t, err := c.AwaitUpgrade(ctx, upgraded.Name)
@@ -104,6 +104,8 @@ func (a *app) awaitUpgrade(ctx context.Context, c *client.Client, upgraded clien
 		return fmt.Errorf("the upgrade was made, but its start could not be watched; see `spate status %s`: %w", upgraded.Name, err)
 	case t.Upgrade.State == client.RolledBack:
 		return fmt.Errorf("the upgrade of %s was rolled back, and it runs code %.12s again: %s\nSee: spate logs %[1]s", t.Name, t.Code, t.Upgrade.Reason)
+	case t.Upgrade.Reason != "" && !t.Upgrade.RollbackUntil.IsZero():
+		return fmt.Errorf("the upgrade of %s failed after it had committed records, so it was not rolled back: %s\nUndo it with: spate rollback %[1]s", t.Name, t.Upgrade.Reason)
 	}
 	a.print("upgraded %s: %s, code %.12s", t.Name, count(upgraded.Slots, "worker"), upgraded.Code)
 	return nil
@@ -121,5 +123,9 @@ func describeUpgrade(u client.Upgrade) string {
 	case u.RollbackUntil.IsZero():
 		return "can no longer be rolled back, because " + u.Reason
 	}
-	return "can be rolled back until " + u.RollbackUntil.Local().Format("15:04:05")
+	until := "can be rolled back until " + u.RollbackUntil.Local().Format("15:04:05")
+	if u.Reason != "" {
+		return until + "; it failed its trial, because " + u.Reason
+	}
+	return until
 }
