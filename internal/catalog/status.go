@@ -27,7 +27,7 @@ func (s Sighting) Status(keepers logmeta.Cluster) client.TopologyStatus {
 		described := client.Task{
 			Name: string(name), Slot: int(s.Placement[task.ID-1]), Finished: p.Finished,
 			Executed: r.Executed, Emitted: r.Emitted, Failed: r.Failed, Error: r.Error,
-			Streams: r.Streams, BusySeconds: (r.Busy + r.Calling).Seconds(), WaitedSeconds: (r.Waited + r.Blocked).Seconds(),
+			Streams: r.Streams, BusySeconds: (r.Busy + r.Calling + r.Blocked).Seconds(), WaitedSeconds: (r.Waited + r.Blocked).Seconds(),
 			BlockedOn: string(r.BlockedOn), Queued: r.Queued, Unsettled: r.Unsettled, HotKey: r.HotKey, HotShare: r.HotShare,
 			Watermark: r.Watermark.Std(), Idle: r.Idle, StateBytes: stateBytes(p), Metrics: r.Metrics,
 		}
