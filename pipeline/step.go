@@ -31,6 +31,8 @@ type Step struct {
 	identity []string
 	// running means that it emits a result again whenever that changes.
 	running bool
+	// early means that it emits results before they are final.
+	early bool
 	// orderedBy is the fields to group by where it would else be shuffled.
 	orderedBy []string
 	// whole means that its streams carry every field, whether or not it is used.

@@ -28,7 +28,10 @@ func planAggregate(s *Step, c *aggregateSettings) Bolt {
 	w, late := s.window(&c.Window, window.Running())
 	fields := slices.Concat(w.Fields(), c.By)
 	var funcs []aggregate.Func
-	running := shapeOf(s.inputs).running
+	running, early := shapeOf(s.inputs).running, earlyIn(s.inputs)
+	if c.Window != nil && c.Window.Upstream && shapeOf(s.inputs).lists(window.FinalField) {
+		early = ""
+	}
 	for i := range c.Compute {
 		e := &c.Compute[i]
 		if s.checkField(&e.Name); slices.Contains(fields, e.Name) {
@@ -36,6 +39,9 @@ func planAggregate(s *Step, c *aggregateSettings) Bolt {
 		}
 		if running != "" && e.Value.countsRepeats {
 			s.Mistake(&e.Value, "%q emits a result again whenever it changes, so this would count it many times; aggregate the input of %[1]q instead, or give that a window", running)
+		}
+		if early != "" && e.Value.countsRepeats && (e.Value.argument == nil || !slices.Contains(e.Value.argument.Fields(), window.FinalField)) {
+			s.Mistake(&e.Value, "%q emits a result early whenever it changes, so this would count it many times; %s", early, onlyFinal)
 		}
 		if argument := e.Value.argument; argument != nil {
 			for _, name := range argument.Fields() {
@@ -49,6 +55,24 @@ func planAggregate(s *Step, c *aggregateSettings) Bolt {
 		Output: Output{Fields: append(fields, c.Compute.Names()...)}, Streams: late, Key: c.By, Global: len(c.By) == 0,
 		New: func(Layout) topology.Bolt { return window.Aggregate(w, funcs...) },
 	}
+}
+
+const onlyFinal = "take only the final ones, with window: {upstream: true} or a step filter: final"
+
+// earlyIn names a step whose early results reach these inputs with no step between
+// looking at whether they are final.
+func earlyIn(inputs []*input) string {
+	for _, in := range inputs {
+		from := in.step
+		if from.early && !in.isLate() {
+			return from.name
+		}
+		looks := slices.ContainsFunc(from.inputs, func(in *input) bool { return slices.Contains(in.reads.names, window.FinalField) })
+		if name := earlyIn(from.inputs); name != "" && from.bolt.Chains && !(looks && from.bolt.Keeps) {
+			return name
+		}
+	}
+	return ""
 }
 
 // A call is the setting for one aggregate function.
@@ -100,7 +124,7 @@ func (c *call) parse(text string) error {
 	if !known {
 		return fmt.Errorf("there is no function %q%s", name, suggest.Ending(name, slices.Sorted(maps.Keys(functions))))
 	}
-	c.countsRepeats = slices.Contains([]string{"count", "sum", "mean", "avg", "median", "quantile", "top"}, name)
+	c.countsRepeats = slices.Contains([]string{"count", "sum", "mean", "avg", "median", "quantile", "top", "collect"}, name)
 	if name == "count" && strings.TrimSpace(match[2]) == "" {
 		c.Func = aggregate.Count()
 		return nil
@@ -179,6 +203,10 @@ func planTop(s *Step, c *topSettings) Bolt {
 	}
 	if len(c.Of) == 0 && has.running != "" {
 		s.Mistake(&c.Of, "%q emits a result again whenever it changes, and each would be ranked; name the fields that say what a result is about, with of: [...]", has.running)
+	}
+	upstream := has.lists(window.FinalField) && (c.Window == nil && fallback == window.Upstream() || c.Window != nil && c.Window.Upstream)
+	if early := earlyIn(s.inputs); early != "" && len(c.Of) == 0 && !upstream {
+		s.Mistake(&c.Of, "%q emits a result early whenever it changes, and each would be ranked; %s", early, onlyFinal)
 	}
 	s.ReadEach(c.Of)
 	s.identity = append(slices.Clip(c.Per), "rank")

@@ -88,7 +88,7 @@ func (s *Step) window(setting **windowSettings, fallback window.Window) (w windo
 		}
 	}
 	if w = w.Offset(c.Offset).Expire(c.Expire); s.Given(&c.Early) {
-		w = w.Early(c.Early)
+		w, s.early = w.Early(c.Early), true
 	}
 	if !s.broken {
 		for _, err := range w.Mistakes() {

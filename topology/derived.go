@@ -26,6 +26,8 @@ type Input struct {
 	// Key is the fields given to ByFields, and Global is set by Global.
 	Key    []string
 	Global bool
+	// Repeats is that of the Derivation whose default stream this is.
+	Repeats bool
 }
 
 // Lacks returns nil if the input has the field, and else an error with a suggestion.
@@ -41,6 +43,8 @@ type Derivation struct {
 	Bolt Bolt
 	// Emits is the fields of the default stream.
 	Emits []string
+	// Repeats means that it emits a result again whenever that changes.
+	Repeats bool
 	// Mistakes are reported with the rest of the topology's. With any, Bolt may be nil.
 	Mistakes []error
 }
@@ -51,14 +55,15 @@ func (t *Topology) derive() *Topology {
 	for _, c := range t.components {
 		derived.components = append(derived.components, new(*c))
 	}
+	repeating := map[Stream]bool{}
 	for _, c := range derived.components {
-		derived.settle(c)
+		derived.settle(c, repeating)
 	}
 	return derived
 }
 
 // settle derives c, after the bolts that feed it.
-func (t *Topology) settle(c *component) {
+func (t *Topology) settle(c *component, repeating map[Stream]bool) {
 	derive, ok := c.bolt.(Derived)
 	if !ok {
 		return
@@ -72,13 +77,13 @@ func (t *Topology) settle(c *component) {
 		if i < 0 {
 			return
 		}
-		t.settle(t.components[i])
+		t.settle(t.components[i], repeating)
 		stream := t.components[i].Stream(e.Stream)
 		if stream == nil {
 			return
 		}
 		in := Input{Component: e.From, Stream: e.Stream, Fields: stream.Fields, Global: e.Grouping == grouping.Global}
-		if e.Grouping == grouping.Fields {
+		if in.Repeats = repeating[Stream{e.From, e.Stream}]; e.Grouping == grouping.Fields {
 			in.Key = e.Fields
 		}
 		inputs = append(inputs, in)
@@ -87,6 +92,9 @@ func (t *Topology) settle(c *component) {
 		return
 	}
 	d := derive(inputs)
+	if d.Repeats {
+		repeating[From(c.Name)] = true
+	}
 	if len(d.Emits) > 0 {
 		c.Streams = slices.Clone(c.Streams)
 		(&spec[struct{}]{c: c}).Emits(d.Emits...)
@@ -103,5 +111,5 @@ func (t *Topology) settle(c *component) {
 	if m, ok := c.bolt.(*Managed); ok {
 		c.State, c.Schema = m.Kind, m.Schema
 	}
-	t.settle(c)
+	t.settle(c, repeating)
 }

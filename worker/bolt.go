@@ -57,6 +57,8 @@ type boltTask struct {
 	inputs *watermark.Inputs[batch.Channel]
 	sent   watermark.Mark
 	align  alignment
+	// merges means that the bolt takes partial results in this run.
+	merges bool
 }
 
 func newBoltTask(w *wiring, self meta.Task) *boltTask {
@@ -166,7 +168,7 @@ func (b *boltTask) step() bool {
 	case d.Mark != 0:
 		b.receive(&d.Message)
 	default:
-		d.credit(b.process(&d.Message))
+		d.credit(b.process(&d.Message), b.reached())
 	}
 	return ok
 }
@@ -200,8 +202,13 @@ func (b *boltTask) process(m *batch.Message) time.Duration {
 	}
 	b.hold()
 	origin := &b.w.origins[m.Edge]
-	r := batch.NewReader(m.Body, m.Seed, len(origin.Fields))
-	b.status.sample(r, origin.Key)
+	partials, seed, whole := batch.CutPartials(m.Body)
+	r := batch.NewReader(whole, m.Seed, len(origin.Fields))
+	if managed, ok := b.exec.(*managedBolt); ok && partials != "" {
+		managed.merge(origin.Partials(), m.Sender, partials, seed)
+	} else {
+		b.status.sample(r, origin.Key)
+	}
 	b.exec.execute(origin, m.Sender, &r)
 	if err := r.Err(); err != nil && b.Ctx.Err() == nil {
 		b.w.fail(fmt.Errorf("%s got a %w from task %d", b.Self.Name(), err, m.Sender))

@@ -3,6 +3,7 @@ package worker
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,6 +32,8 @@ type court struct {
 	docket acker.Docket
 	// doomed counts the runs that have failed here since one got somewhere.
 	doomed int
+	// whole lists the bolts that have failed on a partial result.
+	whole []string
 }
 
 // begin forgets the failures that a run's checkpoint has passed.
@@ -59,6 +62,18 @@ func (c *court) verdicts(bolt string) map[acker.Charge]acker.Verdict {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.docket.Verdicts(bolt)
+}
+
+func (c *court) demandWhole(bolt string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.whole = append(c.whole, bolt)
+}
+
+func (c *court) demandsWhole(bolt string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Contains(c.whole, bolt)
 }
 
 // charges names a tuple at a task, and its whole record. Those are the same if it has none.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/fault"
+	"github.com/spate-stream/spate/internal/meta"
 )
 
 // A delivery is a message, and where its credit goes back to.
@@ -17,11 +18,12 @@ type delivery struct {
 	session *session
 }
 
-func (d *delivery) credit(took time.Duration) {
+func (d *delivery) credit(took time.Duration, reached meta.Time) {
+	c := batch.Credit{Channel: d.Channel, Bytes: len(d.Body), Took: took, Reached: reached}
 	if d.window != nil {
-		d.window.give(len(d.Body), took)
+		d.window.give(c)
 	} else if d.session != nil {
-		d.session.credit(batch.Credit{Channel: d.Channel, Bytes: len(d.Body), Took: took})
+		d.session.credit(c)
 	}
 }
 

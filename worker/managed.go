@@ -49,6 +49,7 @@ func openManaged(b *boltTask, bolt *topology.Managed) (executor, error) {
 		return nil, err
 	}
 	m := &managedBolt{plainOutput: plainOutput{b}, op: op, verdicts: b.host.court.verdicts(b.Self.Component.Name), watermark: b.from.Watermark, stopDue: func() {}}
+	b.merges = bolt.NewFolder != nil && m.verdicts == nil && !b.host.court.demandsWhole(b.Self.Component.Name)
 	b.inbox.ask(choreTick | choreWork)
 	return m, nil
 }

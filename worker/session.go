@@ -43,7 +43,7 @@ func (s *session) track(c batch.Channel, w *window) {
 }
 
 func (s *session) credit(c batch.Credit) {
-	var frame [48]byte
+	var frame [64]byte
 	_ = s.conn.Send(batch.AppendCredit(frame[:0], c), nil) // Credit ends with its session.
 }
 
@@ -79,7 +79,7 @@ func (s *session) handle(frame []byte) error {
 		if err != nil || window == nil {
 			return batch.ErrDamaged
 		}
-		window.give(c.Bytes, c.Took)
+		window.give(c)
 	case batch.AcksFrame:
 		var err error
 		if s.acks, err = batch.DecodeAcks(s.acks[:0], frame); err != nil || len(s.acks) == 0 || w.spouts[s.acks[0].Spout] == nil {

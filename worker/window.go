@@ -4,7 +4,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/internal/meta"
 )
 
 const (
@@ -50,6 +52,9 @@ type window struct {
 	mu             sync.Mutex
 	pace           pace
 	batches, bytes int
+	// credits counts the batches given back, and reached came with the last.
+	credits uint64
+	reached meta.Time
 }
 
 func newWindow(p pace, back bool) *window { return &window{pace: p, back: back, freed: newSignal()} }
@@ -102,11 +107,18 @@ func (w *window) take(bytes int) (limit int, ok bool) {
 }
 
 // give returns the credit of a batch that the target has processed.
-func (w *window) give(bytes int, took time.Duration) {
+func (w *window) give(c batch.Credit) {
 	w.mu.Lock()
 	w.batches--
-	w.bytes -= bytes
-	w.pace.observe(bytes, took)
+	w.bytes -= c.Bytes
+	w.credits, w.reached = w.credits+1, c.Reached
+	w.pace.observe(c.Bytes, c.Took)
 	w.mu.Unlock()
 	w.freed.raise()
+}
+
+func (w *window) heard() (credits uint64, reached meta.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.credits, w.reached
 }

@@ -94,6 +94,7 @@ func (w *wiring) subscriber(t *task, edge int, kind grouping.Kind) *flow.Subscri
 		}
 		local = append(local, i)
 	}
+	w.combine(t, sub, pace)
 	sub.Picker = grouping.NewPicker(kind, len(sub.Tasks), t.Self.Index, local)
 	var key []int
 	for _, field := range e.Fields {

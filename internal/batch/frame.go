@@ -13,7 +13,7 @@ import (
 //
 //	Data     channel, generation, seed (8), body
 //	Mark     channel, generation, kind, value
-//	Credit   channel, bytes, nanoseconds
+//	Credit   channel, bytes, nanoseconds, time
 //	Acks     spout, then for each: zigzag offset change << 1 | new try, [try], XOR (8)
 //	Failure  root, edge id (8), edge, task, tries, successes, cause, time, counted error, counted values
 //	Reset    nothing
@@ -99,17 +99,19 @@ type Credit struct {
 	Bytes int
 	// Took is how long the target spent on the batch.
 	Took time.Duration
+	// Reached is the target's watermark, or EndOfTime if it takes no partial results.
+	Reached meta.Time
 }
 
 // AppendCredit appends a credit frame.
 func AppendCredit(buf []byte, c Credit) []byte {
-	return appendUvarints(c.append(buf, CreditFrame), uint64(c.Bytes), uint64(c.Took))
+	return appendUvarints(c.append(buf, CreditFrame), uint64(c.Bytes), uint64(c.Took), uint64(c.Reached))
 }
 
 // DecodeCredit decodes a credit frame.
 func DecodeCredit(frame []byte) (Credit, error) {
 	d := decoder[[]byte]{rest: frame[1:]}
-	c := Credit{Channel: d.channel(), Bytes: int(d.uvarint()), Took: time.Duration(d.uvarint())}
+	c := Credit{Channel: d.channel(), Bytes: int(d.uvarint()), Took: time.Duration(d.uvarint()), Reached: meta.Time(d.uvarint())}
 	return c, d.err()
 }
 

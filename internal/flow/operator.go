@@ -17,14 +17,17 @@ type Managed struct {
 	Mistakes []string
 	// Open restores a task's state. It is called anew after each rewind.
 	Open func(Env) (Operator, error)
+	// NewFolder, if set, is called for each task that sends to the bolt, whose Execute
+	// then takes partial results as well as tuples.
+	NewFolder func() Folder
 }
 
 // A Store keeps the files of checkpoints. Its calls wait out a cluster's trouble,
 // so after an error the task can only give up. Any goroutine may use it.
 type Store interface {
 	// Put returns once data, of at most MaxStateFile bytes, is durable on two
-	// machines. A file that no committed checkpoint names is removed in time, so
-	// no two puts of a topology should have the same content.
+	// machines. A file that no committed checkpoint names is removed in time, though
+	// not while ctx lasts, so no two puts of a topology should have the same content.
 	Put(ctx context.Context, data []byte) (meta.Hash, error)
 	// Read returns part of a file.
 	Read(ctx context.Context, file meta.Hash, offset, length int64) ([]byte, error)

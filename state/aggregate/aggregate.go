@@ -26,6 +26,8 @@ type Func struct {
 	// check refuses arguments, and may be nil.
 	check   func(topology.Value) error
 	mistake error
+	// weighs means that a value counts for more by coming twice.
+	weighs bool
 
 	// The accumulator is either so many words, or an object.
 	fold  wordFold
@@ -62,6 +64,11 @@ func (f Func) inObject(fresh func() object) Func {
 	return f
 }
 
+func (f Func) weighing() Func {
+	f.weighs = true
+	return f
+}
+
 func (f Func) taking(check func(topology.Value) error) Func {
 	f.check = check
 	return f
@@ -77,7 +84,7 @@ func (f Func) As(name string) Func {
 // Of has the function take what eval returns, so that its field is only a label.
 // Tasks call eval at the same time. An error rejects the tuple.
 func (f Func) Of(eval func(*topology.Tuple) (topology.Value, error)) Func {
-	f.eval = eval
+	f.eval, f.weighs = eval, false // It may tell a repeat from the rest.
 	return f
 }
 

@@ -146,7 +146,6 @@ func TestResults(t *testing.T) {
 	type values = []topology.Value
 	f, i := topology.Float[float64], topology.Int[int64]
 	noon := time.Date(2025, 1, 1, 12, 0, 0, 0, time.UTC)
-	big := topology.String(strings.Repeat("x", aggregate.MaxCollected/2))
 	for _, c := range []struct {
 		f    aggregate.Func
 		of   values
@@ -164,7 +163,6 @@ func TestResults(t *testing.T) {
 		{aggregate.Distinct("x"), values{i(3), f(3), topology.String("3"), topology.List(i(3)), topology.List(f(3))}, i(3)},
 		{aggregate.Quantile(0, "x"), values{i(2), i(1)}, f(1)},
 		{aggregate.Quantile(1, "x"), values{i(2), i(1)}, f(2)},
-		{aggregate.Collect("x"), values{big, big, i(1)}, topology.Null()},
 		{aggregate.Sum("double").Of(func(in *topology.Tuple) (topology.Value, error) { return i(2 * in.Int("x")), nil }), values{i(1), i(2)}, i(6)},
 	} {
 		set := aggregate.NewSet(c.f)

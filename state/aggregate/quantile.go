@@ -25,7 +25,7 @@ var bins, _ = mapping.NewLogarithmicMapping(0.01)
 // float, or null if there are none. Past ExactQuantile numbers it comes from a
 // DDSketch, and is within 1%. Its field is named as in p99_latency.
 func Quantile(q float64, field string) Func {
-	f := over("quantile", field).taking(needNumber).inObject(func() object { return &quantile{q: q} })
+	f := over("quantile", field).weighing().taking(needNumber).inObject(func() object { return &quantile{q: q} })
 	if !(q >= 0 && q <= 1) {
 		f.mistake = fmt.Errorf("the quantile is %v, and must be from 0 to 1", q)
 		return f

@@ -1,8 +1,10 @@
 package aggregate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spate-stream/spate/internal/flow"
@@ -14,6 +16,8 @@ import (
 type Set struct {
 	funcs          []placed
 	words, objects int
+	// lists are those of funcs that Collect.
+	lists []int
 }
 
 // placed is a function whose accumulator starts at this word, or is this object.
@@ -27,7 +31,10 @@ func (p *placed) in(s *State) []uint64 { return s.words[p.at : p.at+p.words] }
 // NewSet returns a set of functions.
 func NewSet(funcs ...Func) *Set {
 	set := &Set{}
-	for _, f := range funcs {
+	for i, f := range funcs {
+		if f.kind == collect {
+			set.lists = append(set.lists, i)
+		}
 		if f.fresh == nil {
 			set.funcs = append(set.funcs, placed{f, set.words})
 			set.words += f.words
@@ -45,6 +52,24 @@ func (set *Set) Names() (names []string) {
 		names = append(names, f.name)
 	}
 	return names
+}
+
+// Weighing returns the names of the results that are wrong if a tuple is repeated.
+func (set *Set) Weighing() (names []string) {
+	for _, f := range set.funcs {
+		if f.weighs {
+			names = append(names, f.name)
+		}
+	}
+	return names
+}
+
+// Shrinks reports whether a state can take less room than its tuples, and takes any number.
+func (set *Set) Shrinks() bool { return len(set.lists) == 0 }
+
+// IsCustom reports whether any function is, and so may depend on the order of tuples.
+func (set *Set) IsCustom() bool {
+	return slices.ContainsFunc(set.funcs, func(f placed) bool { return f.shape != "" })
 }
 
 // Mistakes returns what is wrong with the functions, or with using them on these inputs.
@@ -95,11 +120,27 @@ func (set *Set) Read(args []topology.Value, in *topology.Tuple) ([]topology.Valu
 	return args, nil
 }
 
-// Add takes the arguments that Read found in a tuple. Like Merge and Results, it
-// fails only on a stored state that is damaged, or is another set's.
-func (set *Set) Add(s *State, args []topology.Value, in *topology.Tuple) error {
+// Admits returns a rejection if a state has no room for the arguments that Read found.
+func (set *Set) Admits(s *State, args []topology.Value) error {
 	if err := set.load(s); err != nil {
 		return err
+	}
+	for _, i := range set.lists {
+		f := &set.funcs[i]
+		if err := s.objects[f.at].(*collection).admits(raw(args[i])); err != nil {
+			return topology.Reject(fmt.Errorf("%s: %w", f.name, err))
+		}
+	}
+	return nil
+}
+
+// Add takes the arguments that Read found in a tuple, if the state Admits them. Otherwise,
+// like Merge and Results, it fails only on a stored state that is damaged, or is another set's.
+func (set *Set) Add(s *State, args []topology.Value, in *topology.Tuple) error {
+	if !set.isLoaded(s) || !set.Shrinks() {
+		if err := set.Admits(s, args); err != nil {
+			return err
+		}
 	}
 	for i := range set.funcs {
 		switch f := &set.funcs[i]; {
@@ -119,7 +160,7 @@ func (set *Set) Merge(into, from *State) error {
 	if from.IsZero() {
 		return nil
 	}
-	if err := errors.Join(set.load(into), set.load(from)); err != nil {
+	if err := cmp.Or(set.load(into), set.load(from)); err != nil {
 		return err
 	}
 	for i := range set.funcs {
@@ -147,9 +188,13 @@ func (set *Set) Results(values []topology.Value, s *State) ([]topology.Value, er
 	return values, nil
 }
 
+func (set *Set) isLoaded(s *State) bool {
+	return len(s.words) == set.words && len(s.objects) == set.objects && (set.objects == 0 || !s.isStored())
+}
+
 // load gives a zero state its accumulators, and decodes those of a stored one.
 func (set *Set) load(s *State) error {
-	if len(s.words) == set.words && len(s.objects) == set.objects && (set.objects == 0 || !s.isStored()) {
+	if set.isLoaded(s) {
 		return nil
 	}
 	return set.build(s)

@@ -13,7 +13,7 @@ import (
 //	         for each object: its length in 4 bytes, little-endian, then its bytes
 //
 // The format's version, which covers the objects too, is in the bolt's schema.
-const format = 1
+const format = 2
 
 var errDamaged = errors.New("the bytes are damaged")
 
@@ -71,7 +71,7 @@ func (s *State) UnmarshalBinary(data []byte) error {
 	if n <= 0 || count > uint64(len(data)) {
 		return errDamaged
 	}
-	*s, data = State{words: make([]uint64, count)}, data[n:]
+	*s, data = State{words: slices.Grow(s.words[:0], int(count))[:count]}, data[n:]
 	for i := range s.words {
 		w, n := binary.Varint(data)
 		if n <= 0 {

@@ -11,19 +11,21 @@ import (
 
 // Count counts tuples. Its field is named count.
 func Count() Func {
-	return CountOf("").As("count").Of(func(*topology.Tuple) (topology.Value, error) { return topology.Bool(true), nil })
+	return CountOf("").As("count").Of(func(*topology.Tuple) (topology.Value, error) { return topology.Bool(true), nil }).weighing()
 }
 
 // CountOf counts the tuples in which a field is not null.
-func CountOf(field string) Func { return over("count", field).inWords(1, count{}) }
+func CountOf(field string) Func { return over("count", field).weighing().inWords(1, count{}) }
 
 // Sum adds numbers, and is 0 if there are none. A sum of integers is exact: one
 // that 64 bits cannot hold is a string of its digits. With floats it is a float.
-func Sum(field string) Func { return over("sum", field).taking(needNumber).inWords(sumWords, sum{}) }
+func Sum(field string) Func {
+	return over("sum", field).weighing().taking(needNumber).inWords(sumWords, sum{})
+}
 
 // Mean is the mean of numbers, as a float, or null if there are none.
 func Mean(field string) Func {
-	return over("mean", field).taking(needNumber).inWords(sumWords+1, mean{})
+	return over("mean", field).weighing().taking(needNumber).inWords(sumWords+1, mean{})
 }
 
 type count struct{}

@@ -23,7 +23,7 @@ const (
 // a count may be short by up to 1 in 4096 of all the tuples. To rank tuples by a
 // field, see window.Top.
 func Top(n int, field string) Func {
-	f := over("top", field).inObject(func() object { return &frequent{n: n, counts: map[string]*uint64{}} })
+	f := over("top", field).weighing().inObject(func() object { return &frequent{n: n, counts: map[string]*uint64{}} })
 	if n < 1 || n > MaxTop {
 		f.mistake = fmt.Errorf("it lists %d values, and must list from 1 to %d", n, MaxTop)
 	}

@@ -2,9 +2,11 @@ package aggregate
 
 import (
 	"encoding/binary"
+	"fmt"
 
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/meta"
+	"github.com/spate-stream/spate/topology"
 )
 
 // MaxCollected is the most bytes of values that Collect lists.
@@ -21,11 +23,14 @@ func Last(field string) Func {
 	return over("last", field).inObject(func() object { return &edge{last: true} })
 }
 
-// Collect lists the values, in no set order. Past MaxCollected it is null, rather
-// than a list with some missing.
+// Collect lists the values, in no set order. A tuple whose value would take the list
+// past MaxCollected is rejected.
 func Collect(field string) Func {
-	return over("collect", field).inObject(func() object { return &collection{} })
+	fits := func(v topology.Value) error { return new(collection).admits(raw(v)) }
+	return over(collect, field).weighing().taking(fits).inObject(func() object { return &collection{} })
 }
+
+const collect = "collect"
 
 // An edge is stored as its time in 8 bytes, then its value if it has one.
 type edge struct {
@@ -65,47 +70,29 @@ func (e *edge) decode(data []byte) error {
 	return nil
 }
 
-// A collection is stored as a byte that is 1 if it overflowed, then its values.
-type collection struct {
-	overflowed bool
-	values     []byte
-}
+// A collection is stored as its values. A merge can take it past MaxCollected.
+type collection struct{ values []byte }
 
-func (c *collection) keep(values []byte, overflowed bool) {
-	if c.values = values; c.overflowed || overflowed || len(values) > MaxCollected {
-		c.values, c.overflowed = nil, true
+var errFull = fmt.Errorf("the list would take more than %d MiB; spread it over more keys or windows", MaxCollected>>20)
+
+func (c *collection) admits(v batch.Value) error {
+	if !boxed(v).IsNull() && len(c.values)+len(v.Str) >= MaxCollected {
+		return errFull
 	}
+	return nil
 }
 
-func (c *collection) add(v batch.Value, _ meta.Time) {
-	if !c.overflowed {
-		c.keep(batch.Append(c.values, v), false)
-	}
-}
-
-func (c *collection) merge(from object) {
-	other := from.(*collection)
-	c.keep(append(c.values, other.values...), other.overflowed)
-}
-
+func (c *collection) add(v batch.Value, _ meta.Time) { c.values = batch.Append(c.values, v) }
+func (c *collection) merge(from object)              { c.values = append(c.values, from.(*collection).values...) }
 func (c *collection) result() batch.Value {
-	if c.overflowed {
-		return batch.Value{}
-	}
 	return batch.Value{Kind: batch.List, Str: string(c.values)}
 }
 
-func (c *collection) encode(buf []byte) ([]byte, error) {
-	if c.overflowed {
-		return append(buf, 1), nil
-	}
-	return append(append(buf, 0), c.values...), nil
-}
+func (c *collection) encode(buf []byte) ([]byte, error) { return append(buf, c.values...), nil }
 
 func (c *collection) decode(data []byte) error {
-	if len(data) == 0 || data[0] > 1 || batch.Count(data[1:]) < 0 {
+	if c.values = data; batch.Count(data) < 0 {
 		return errDamaged
 	}
-	c.keep(data[1:], data[0] == 1)
 	return nil
 }

@@ -62,7 +62,7 @@ func (l *layout) emit(out *topology.Emitter, rows ...timeline.Row) {
 	for i, row := range rows {
 		values = row.Pick(values, l.columns[i])
 	}
-	out.Emit(values...)
+	timeline.Emit(out, values)
 }
 
 // settings ties stored rows, which go by column, to the fields that they were stored with.

@@ -174,3 +174,19 @@ func TestStateGoesWhenTheBoundHasPassed(t *testing.T) {
 		t.Error("a waiting tuple has no file")
 	}
 }
+
+func TestLatestRejectsWhatNoTupleCanHold(t *testing.T) {
+	t.Parallel()
+	s := script{T: t, Kit: spatetest.Start(t, declare(join.Latest(0), "a", "b"))}
+	large := topology.String(strings.Repeat("x", 5<<20))
+	for _, spout := range []string{"a", "b"} {
+		s.Feed(spout, x, large)
+		s.Drain()
+	}
+	s.feed("a", x, 1)
+	s.feed("b", x, 2, `{"key":"x","v":1,"b_v":2}`)
+	letters := s.DeadLetters()
+	if len(letters) != 1 || !strings.Contains(letters[0].Error, "it takes 10.0 MiB") || len(s.Errors()) > 0 {
+		t.Errorf("the dead letters are %.500v, and the errors %v", letters, s.Errors())
+	}
+}

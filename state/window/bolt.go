@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/state/aggregate"
@@ -19,8 +18,26 @@ func Aggregate(w Window, funcs ...aggregate.Func) topology.Bolt {
 	return topology.Derived(func(inputs []topology.Input) topology.Derivation {
 		set := aggregate.NewSet(funcs...)
 		p := plan{Window: w, set: set, fields: slices.Concat(w.Fields(), inputs[0].Key, set.Names())}
-		return p.derive(inputs, set.Mistakes(inputs...))
+		mistakes := set.Mistakes(inputs...)
+		if names := set.Weighing(); len(names) > 0 {
+			mistakes = append(mistakes, w.repeated(inputs, names[0]+" would count it many times")...)
+		}
+		return p.derive(inputs, mistakes)
 	})
+}
+
+// repeated returns a mistake for each input that would give a window one result several times.
+func (w Window) repeated(inputs []topology.Input, harm string) (mistakes []error) {
+	for _, in := range inputs {
+		switch early := slices.Contains(in.Fields, FinalField); {
+		case !in.Repeats || early && w.shape == upstream:
+		case early:
+			mistakes = append(mistakes, fmt.Errorf("%q emits a result early whenever it changes, so %s; use window.Upstream(), or a bolt between that passes on only those that are final", in.Component, harm))
+		default:
+			mistakes = append(mistakes, fmt.Errorf("%q emits a result again whenever it changes, so %s; aggregate the input of %[1]q instead, or give that a window", in.Component, harm))
+		}
+	}
+	return mistakes
 }
 
 // A plan is what the tasks of a bolt have in common.
@@ -34,6 +51,8 @@ type plan struct {
 	isTop  bool
 	// replaces means that a later tuple takes the place of an early result.
 	replaces bool
+	// skipsEarly means that there may be early results to pass over.
+	skipsEarly bool
 	// viewed is the columns of a result that are not the key's, which queries show anyway.
 	viewed []int
 }
@@ -47,8 +66,9 @@ func (p plan) derive(inputs []topology.Input, mistakes []error) topology.Derivat
 		if p.shape == upstream && (in.Lacks(StartField) != nil || in.Lacks(EndField) != nil) {
 			mistakes = append(mistakes, fmt.Errorf("it takes its windows from %q, whose tuples have no %s and %s", in.Component, StartField, EndField))
 		}
+		p.skipsEarly = p.skipsEarly || p.shape == upstream && !p.replaces && slices.Contains(in.Fields, FinalField)
 	}
-	d := topology.Derivation{Emits: p.fields, Mistakes: mistakes}
+	d := topology.Derivation{Emits: p.fields, Repeats: p.shape == running || p.hasEarly, Mistakes: mistakes}
 	switch {
 	case len(mistakes) > 0:
 	case p.shape == running:
@@ -73,10 +93,14 @@ func bolt[T any](p plan, in topology.Input, bind func(*task, *state.Element[T]))
 	p.viewed, e.ViewFields = timeline.Without(p.fields, in.Key)
 	maps.Copy(e.Settings, p.set.Settings())
 	bind(&task{plan: p}, &e)
+	b := e.Keyed()
 	if in.Global {
-		return e.Keyless()
+		b = e.Keyless()
 	}
-	return e.Keyed()
+	if p.combines() {
+		b.(*topology.Managed).NewFolder = func() flow.Folder { return &folder{plan: p} }
+	}
+	return b
 }
 
 // A task is a plan with room to work in.
@@ -85,38 +109,17 @@ type task struct {
 	args, results, row []topology.Value
 	acc                aggregate.State
 	viewer             viewer
+	partial            partial
+	encoded            []byte
 }
 
 // A sink takes results.
 type sink interface{ Emit(...topology.Value) }
 
-// maxLetter bounds the result that a dead letter holds.
-const maxLetter = 24 << 20
-
-// outlet is the sink of the bolt's stream. A result that no tuple can hold would
-// fail each time that its window closed, so it is a dead letter instead.
+// outlet is the sink of the bolt's stream.
 type outlet struct{ *topology.Emitter }
 
-func (o outlet) Emit(row ...topology.Value) {
-	out := (*flow.Outbox)(o.Emitter)
-	out.Scratch = out.Scratch[:0]
-	for _, v := range row {
-		out.Scratch = batch.Append(out.Scratch, batch.Boxed(v).Unbox())
-	}
-	if len(out.Scratch) <= batch.MaxTuple {
-		must(out.EmitPlain(len(row)))
-		return
-	}
-	letter := batch.Append(nil, batch.StringValue(topology.DefaultStream))
-	for _, v := range row {
-		before := len(letter)
-		if letter = batch.Append(letter, batch.Boxed(v).Unbox()); len(letter) > maxLetter {
-			letter = batch.Append(letter[:before], batch.Value{})
-		}
-	}
-	reason := fmt.Errorf("the result %.200s takes %d MiB, and a tuple holds at most 8", fmt.Sprint(row), len(out.Scratch)>>20)
-	out.Fail(flow.WholeRecord(batch.Root{}, 0, string(letter)), batch.Rejected, reason, 1)
-}
+func (o outlet) Emit(row ...topology.Value) { timeline.Emit(o.Emitter, row) }
 
 // viewer is the sink of a query's rows.
 type viewer struct {
@@ -166,6 +169,12 @@ func (t *task) emit(out sink, key *state.Key, s span, acc *aggregate.State, fina
 
 func (t *task) running(e *state.Element[aggregate.State]) {
 	e.Execute = func(_ *state.Key, acc *aggregate.State, in *topology.Tuple, _ *topology.Emitter) (err error) {
+		if (*flow.Tuple)(in).IsPartial() {
+			if err := t.decode(in); err != nil {
+				return err
+			}
+			return t.set.Merge(acc, &t.partial.acc)
+		}
 		if t.args, err = t.set.Read(t.args[:0], in); err != nil {
 			return err
 		}

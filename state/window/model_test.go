@@ -82,32 +82,52 @@ func drawWindow(t *rapid.T) (window.Window, model) {
 	return window.SlidingCount(size, slide), counted(size, slide)
 }
 
+// matchModel checks a random window, whose function lists the ids in it.
+func matchModel(t *rapid.T, run *timetest.Run, ids func(list topology.Value) []int, list aggregate.Func) {
+	w, model := drawWindow(t)
+	results, good := run.Play(func(topo *topology.Topology, in topology.Output) []*topology.BoltSpec {
+		return []*topology.BoltSpec{topo.Bolt("subject", window.Aggregate(w, list.As("ids"))).ByFields(in, "key")}
+	})
+	var got, want []string
+	for _, events := range byKey(good) {
+		want = append(want, model(events)...)
+	}
+	for _, r := range results {
+		var start, end int
+		if len(w.Fields()) > 0 {
+			start, end = timetest.Units(r.Time("window_start")), timetest.Units(r.Time("window_end"))
+			if at := r.Time("at"); !at.Equal(r.Time("window_end").Add(-1)) {
+				t.Fatalf("the result of the window to %v has the event time %v", r.Time("window_end"), at)
+			}
+		}
+		got = append(got, result(int(r.Int("key")), start, end, ids(r.Value("ids"))))
+	}
+	run.Same(got, want)
+}
+
 func TestWindowsMatchAModel(t *testing.T) {
 	t.Parallel()
 	timetest.Check(t, func(t *rapid.T, run *timetest.Run) {
-		w, model := drawWindow(t)
-		results, good := run.Play(func(topo *topology.Topology, in topology.Output) []*topology.BoltSpec {
-			return []*topology.BoltSpec{topo.Bolt("subject", window.Aggregate(w, aggregate.Collect("id").As("ids"))).ByFields(in, "key")}
-		})
-		var got, want []string
-		for _, events := range byKey(good) {
-			want = append(want, model(events)...)
-		}
-		for _, r := range results {
-			var start, end int
-			var ids []int
-			if len(w.Fields()) > 0 {
-				start, end = timetest.Units(r.Time("window_start")), timetest.Units(r.Time("window_end"))
-				if at := r.Time("at"); !at.Equal(r.Time("window_end").Add(-1)) {
-					t.Fatalf("the result of the window to %v has the event time %v", r.Time("window_end"), at)
-				}
-			}
-			for id := range r.Value("ids").List() {
+		matchModel(t, run, func(list topology.Value) (ids []int) {
+			for id := range list.List() {
 				ids = append(ids, int(id.Int()))
 			}
-			got = append(got, result(int(r.Int("key")), start, end, ids))
-		}
-		run.Same(got, want)
+			return ids
+		}, aggregate.Collect("id"))
+	})
+}
+
+// Unlike Collect, Top is combined, and it lists every id as long as they are few.
+func TestCombinedWindowsMatchAModel(t *testing.T) {
+	t.Parallel()
+	timetest.Check(t, func(t *rapid.T, run *timetest.Run) {
+		run.Burst = 24
+		matchModel(t, run, func(list topology.Value) (ids []int) {
+			for item := range list.List() {
+				ids = append(ids, slices.Repeat([]int{int(item.Get("value").Int())}, int(item.Get("count").Int()))...)
+			}
+			return ids
+		}, aggregate.Top(aggregate.MaxTop, "id"))
 	})
 }
 

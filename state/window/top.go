@@ -49,6 +49,9 @@ func Top(w Window, rank Rank) topology.Bolt {
 		if rank.N < 1 || rank.N > aggregate.MaxTop {
 			mistakes = append(mistakes, fmt.Errorf("it ranks %d tuples, and must rank from 1 to %d", rank.N, aggregate.MaxTop))
 		}
+		if len(rank.Of) == 0 {
+			mistakes = append(mistakes, w.repeated(inputs, "a Rank with no Of would rank it many times")...)
+		}
 		set := aggregate.NewSet(aggregate.Custom(rank.By, aggregate.Fold[ranking]{
 			Name: fmt.Sprintf("rank of %q by %q, lowest %t, in %q", rank.Of, rank.By, rank.Lowest, in.Fields),
 			Add:  r.add, Merge: r.merge, Result: r.result,

@@ -315,3 +315,56 @@ func TestAResultThatNoTupleCanHoldIsADeadLetter(t *testing.T) {
 	}
 	s.expect("0 60 small [7] [7] [7]")
 }
+
+func TestAFullListRejectsTuples(t *testing.T) {
+	half := topology.String(strings.Repeat("x", aggregate.MaxCollected/2))
+	for name, c := range map[string]struct {
+		window.Window
+		want string
+	}{
+		"tumbling": {window.Tumbling(time.Minute), "0 60 2"},
+		"session":  {window.Session(time.Minute), "1 62 2"},
+		"count":    {window.TumblingCount(2), "2"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := start(t, "", window.Aggregate(c.Window, count, aggregate.Collect("n")), topology.Derived(withoutLast))
+			s.Feed("in", topology.Null(), half, topology.Time(timetest.Time(1)))
+			s.Feed("in", topology.Null(), half, topology.Time(timetest.Time(9)))
+			s.feed("", 2, 7)
+			s.End()
+			s.expect(c.want)
+			if letters := s.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, "collect_n: the list would take more than 4 MiB") {
+				t.Errorf("the dead letters are %.500v", letters)
+			}
+		})
+	}
+}
+
+func withoutLast(inputs []topology.Input) topology.Derivation {
+	n := len(inputs[0].Fields) - 1
+	return topology.Derivation{Emits: inputs[0].Fields[:n], Bolt: topology.Func(func(in *topology.Tuple, out *topology.Emitter) error {
+		out.Emit(slices.Collect(in.Values())[:n]...)
+		return nil
+	})}
+}
+
+func TestResultsThatRepeatAreNotCounted(t *testing.T) {
+	minute, total := window.Tumbling(time.Minute), aggregate.Sum("count")
+	early, running := window.Aggregate(minute.Early(time.Second), count), window.Aggregate(window.Running(), count)
+	for i, c := range []struct {
+		first, then topology.Bolt
+		want        string
+	}{
+		{early, window.Aggregate(minute, total), "early whenever it changes, so sum_count would count it many times"},
+		{early, window.Top(minute, window.Rank{N: 1, By: "count"}), "would rank it many times"},
+		{running, window.Aggregate(window.Running(), aggregate.Max("count"), count), "again whenever it changes, so count would"},
+		{running, window.Top(window.Running(), window.Rank{N: 1, By: "count"}), "would rank it many times"},
+		{early, window.Aggregate(window.Upstream(), total), ""},
+		{running, window.Aggregate(window.Running(), aggregate.Max("count"), aggregate.Distinct("key")), ""},
+		{running, window.Top(window.Running(), window.Rank{N: 1, By: "count", Of: []string{"key"}}), ""},
+	} {
+		if _, err := declare("key", c.first, c.then).Build(); (err == nil) != (c.want == "") || !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("case %d: got %v, want %q", i, err, c.want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/state/aggregate"
 	"github.com/spate-stream/spate/state/internal/timeline"
@@ -35,7 +36,10 @@ func (t *task) windowed(e *state.Element[open]) {
 }
 
 func (t *task) execute(key *state.Key, o *open, in *topology.Tuple, out *topology.Emitter) (err error) {
-	if t.shape == upstream && !t.replaces && isEarly(in) {
+	if (*flow.Tuple)(in).IsPartial() {
+		return t.merge(key, o, in)
+	}
+	if t.passesOver(in) {
 		if key.New() {
 			key.Delete()
 		}
@@ -47,7 +51,18 @@ func (t *task) execute(key *state.Key, o *open, in *topology.Tuple, out *topolog
 	if t.shape == byCount {
 		return t.count(key, o, in, out)
 	}
-	p, end, err := t.place(key, o, in)
+	var covers span
+	if !t.processingTime {
+		if covers, err = t.cover(in); err != nil {
+			return err
+		}
+	}
+	if t.shape == bySession && !t.set.Shrinks() {
+		if err := t.sessionAdmits(key, o, covers.Start); err != nil {
+			return err
+		}
+	}
+	p, err := t.place(key, o, covers)
 	if err != nil {
 		return err
 	}
@@ -55,50 +70,77 @@ func (t *task) execute(key *state.Key, o *open, in *topology.Tuple, out *topolog
 		timeline.Late(key, in, "its window had closed")
 		return nil
 	}
-	p.Changed = true
-	o.Alarm.By(t.clock(), key, end)
 	return t.set.Add(&p.Acc, t.args, in)
 }
 
-func isEarly(in *topology.Tuple) bool {
-	return slices.Contains(in.Fields(), FinalField) && in.Value(FinalField) == topology.Bool(false)
+// sessionAdmits rejects a tuple whose session is full, before it can lengthen that.
+func (t *task) sessionAdmits(key *state.Key, o *open, at instant) error {
+	if t.processingTime {
+		at = timeline.At(key.Now())
+	}
+	for i := o.Panes.after(at); i < len(o.Panes.List) && o.Panes.List[i].Span.Start < at+t.size; i++ {
+		if err := t.set.Admits(&o.Panes.List[i].Acc, t.args); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// place returns the pane of a tuple, or nil if it is late, and the end of its first window.
-func (t *task) place(key *state.Key, o *open, in *topology.Tuple) (*pane, instant, error) {
-	at, reached, err := timeline.Read(t.clock(), key, in)
-	if err != nil {
-		return nil, 0, err
+// passesOver reports whether a tuple is an early result, of which the final one is to come.
+func (p *plan) passesOver(in *topology.Tuple) bool {
+	return p.skipsEarly && slices.Contains(in.Fields(), FinalField) && in.Value(FinalField) == topology.Bool(false)
+}
+
+// cover returns the event times that a tuple stands for. Its error is a rejection.
+func (p *plan) cover(in *topology.Tuple) (span, error) {
+	at, err := timeline.EventTime(in)
+	if err != nil || p.shape != upstream {
+		return span{at, at + 1}, err
 	}
+	start, end := in.Value(StartField), in.Value(EndField)
+	if start.Kind() != topology.KindTime || end != topology.Time((at+1).Std()) {
+		return span{}, topology.Reject(errors.New("the tuple is not the result of a window in event time"))
+	}
+	return span{timeline.At(start.Time()), at + 1}, nil
+}
+
+// place readies the pane for what covers a span of event time, or returns nil if that is late.
+func (t *task) place(key *state.Key, o *open, covers span) (p *pane, err error) {
+	reached := timeline.Reached(t.clock(), key)
+	if t.processingTime {
+		covers = span{reached, reached + 1}
+	}
+	at, end := covers.Start, covers.End
 	switch t.shape {
 	case bySession:
 		if at < reached && !o.Panes.within(at) {
-			return nil, 0, nil
+			return nil, nil
 		}
-		p, err := o.Panes.join(t.set, span{at, at + t.size})
+		if p, err = o.Panes.join(t.set, span{at, at + t.size}); err == nil && end-1 > at {
+			p, err = o.Panes.join(t.set, span{end - 1, end - 1 + t.size})
+		}
 		if err != nil {
-			return nil, 0, err
+			return nil, err
 		}
-		return p, p.Span.End, nil
+		end = p.Span.End
 	case upstream:
-		start, end := in.Value(StartField), in.Value(EndField)
-		if start.Kind() != topology.KindTime || end != topology.Time((at+1).Std()) {
-			return nil, 0, topology.Reject(errors.New("the tuple is not the result of a window in event time"))
+		if end <= reached {
+			return nil, nil
 		}
-		if at < reached {
-			return nil, 0, nil
+		p = o.Panes.find(covers)
+	default:
+		if t.processingTime && o.Panes.Back > 0 {
+			// The task may have moved to a machine whose clock is behind.
+			at = max(at, o.Alarm.At-t.slide)
 		}
-		return o.Panes.find(span{timeline.At(start.Time()), at + 1}), at + 1, nil
+		if end = t.firstEnd(at); end <= reached {
+			return nil, nil
+		}
+		p = o.Panes.find(t.cut(at, end))
 	}
-	if t.processingTime && o.Panes.Back > 0 {
-		// The task may have moved to a machine whose clock is behind.
-		at = max(at, o.Alarm.At-t.slide)
-	}
-	end := t.firstEnd(at)
-	if end <= reached {
-		return nil, 0, nil
-	}
-	return o.Panes.find(t.cut(at, end)), end, nil
+	p.Changed = true
+	o.Alarm.By(t.clock(), key, end)
+	return p, nil
 }
 
 // ring closes the window that the alarm was set for, if it has not grown since.
@@ -142,9 +184,11 @@ func (t *task) count(key *state.Key, o *open, in *topology.Tuple, out *topology.
 	end := t.firstEnd(o.Seen)
 	p := o.Panes.find(t.cut(o.Seen, end))
 	p.Changed = true
-	o.Seen++
-	if err := t.set.Add(&p.Acc, t.args, in); err != nil || o.Seen < end {
+	if err := t.set.Add(&p.Acc, t.args, in); err != nil {
 		return err
+	}
+	if o.Seen++; o.Seen < end {
+		return nil
 	}
 	if !t.overlaps() {
 		key.Delete()

@@ -21,6 +21,38 @@ func Pass(in *topology.Tuple, out *topology.Emitter) error {
 	return (*flow.Outbox)(out).EmitPlain(len(in.Fields()))
 }
 
+// maxLetter bounds the result that a dead letter holds.
+const maxLetter = 24 << 20
+
+// Emit emits a result. One that no tuple can hold would fail each time that it was
+// made, so it is a dead letter instead.
+func Emit(emitter *topology.Emitter, values []topology.Value) {
+	out := (*flow.Outbox)(emitter)
+	out.Scratch = out.Scratch[:0]
+	for _, v := range values {
+		out.Scratch = batch.Append(out.Scratch, batch.Boxed(v).Unbox())
+	}
+	if len(out.Scratch) > batch.MaxTuple {
+		setAside(out, string(out.Scratch))
+	} else if err := out.EmitPlain(len(values)); err != nil {
+		panic(err)
+	}
+}
+
+func setAside(out *flow.Outbox, result string) {
+	var shown []string
+	letter := batch.Append(nil, batch.StringValue(topology.DefaultStream))
+	for v := range batch.Values(result) {
+		before := len(letter)
+		if letter = batch.Append(letter, v); len(letter) > maxLetter {
+			letter = batch.Append(letter[:before], batch.Value{})
+		}
+		shown = append(shown, fmt.Sprintf("%.40s", topology.Value(batch.Box(v))))
+	}
+	reason := fmt.Errorf("the result %.200s takes %d MiB, and a tuple holds at most 8", fmt.Sprint(shown), len(result)>>20)
+	out.Fail(flow.WholeRecord(batch.Root{}, 0, string(letter)), batch.Rejected, reason, 1)
+}
+
 // RowIn returns the row that a list holds.
 func RowIn(list topology.Value) Row { return Row(batch.Boxed(list).Unbox().Str) }
 

@@ -43,25 +43,43 @@ func (i Instant) Floor(step Instant) Instant {
 	return i - rest
 }
 
-// Read returns a tuple's time on a clock, and the time that the clock has reached,
-// before which the tuple may be late. Its error is a rejection.
-func Read(clock state.Clock, key *state.Key, in *topology.Tuple) (at, reached Instant, err error) {
-	if clock == state.ProcessingTime {
-		now := At(key.Now())
-		return now, now, nil
+// Of returns an event time or a watermark as an instant. NoTime is before all others.
+func Of(t meta.Time) Instant { return Instant(t - epoch) }
+
+// EventTime returns a tuple's event time. Its error is a rejection.
+func EventTime(in *topology.Tuple) (Instant, error) {
+	t := (*flow.Tuple)(in).Time()
+	if t < first || t >= last {
+		return 0, outside(t)
 	}
-	switch t := (*flow.Tuple)(in).Time(); {
-	case t == meta.NoTime:
-		return 0, 0, topology.Reject(errors.New("the tuple has no event time"))
-	case t < first || t >= last:
-		return 0, 0, topology.Reject(fmt.Errorf("the tuple's event time is not between the years %d and %d", earliest.Year(), latest.Year()))
-	default:
-		at = Instant(t - epoch)
+	return Of(t), nil
+}
+
+func outside(t meta.Time) error {
+	if t == meta.NoTime {
+		return topology.Reject(errors.New("the tuple has no event time"))
+	}
+	return topology.Reject(fmt.Errorf("the tuple's event time is not between the years %d and %d", earliest.Year(), latest.Year()))
+}
+
+// Reached returns the time that a clock has reached, before which a tuple may be late.
+func Reached(clock state.Clock, key *state.Key) Instant {
+	if clock == state.ProcessingTime {
+		return At(key.Now())
 	}
 	if watermark := key.Watermark(); !watermark.IsZero() {
-		return at, At(watermark), nil
+		return At(watermark)
 	}
-	return at, math.MinInt64, nil
+	return math.MinInt64
+}
+
+// Read returns a tuple's time on a clock, and what that has Reached. Its error is a rejection.
+func Read(clock state.Clock, key *state.Key, in *topology.Tuple) (at, reached Instant, err error) {
+	if reached = Reached(clock, key); clock == state.ProcessingTime {
+		return reached, reached, nil
+	}
+	at, err = EventTime(in)
+	return at, reached, err
 }
 
 // Stamp gives the emits that follow an event time, if that is what the clock goes by.

@@ -33,6 +33,9 @@ func Units(t time.Time) int { return int(t.Sub(spatetest.Epoch) / Unit) }
 // A Run is one case of a property.
 type Run struct {
 	testing.TB
+	// Burst is how many more events may come at once with each that is drawn.
+	Burst int
+
 	draw *rapid.T
 	// late counts the late events of all cases.
 	late *int
@@ -68,14 +71,17 @@ func (r *Run) Play(build func(*topology.Topology, topology.Output) []*topology.B
 
 	var events []Event
 	now, latest, behind := 0, 0, map[int]bool{}
-	for id := range rapid.IntRange(0, 40).Draw(r.draw, "events") {
+	for range rapid.IntRange(0, 40).Draw(r.draw, "events") {
 		now += rapid.SampledFrom([]int{0, 0, 1, 1, 2, 9}).Draw(r.draw, "step")
-		e := Event{id, rapid.IntRange(0, 2).Draw(r.draw, "key"), now - rapid.SampledFrom([]int{0, 0, 1, 2, 3, 5, 12}).Draw(r.draw, "delay")}
-		if id == 0 || e.At > latest {
-			latest = e.At
+		key, at := rapid.IntRange(0, 2).Draw(r.draw, "key"), now-rapid.SampledFrom([]int{0, 0, 1, 2, 3, 5, 12}).Draw(r.draw, "delay")
+		for i := range 1 + rapid.IntRange(0, r.Burst).Draw(r.draw, "burst") {
+			e := Event{len(events), key, at - i%3}
+			if e.ID == 0 || e.At > latest {
+				latest = e.At
+			}
+			events, behind[e.ID] = append(events, e), e.At < latest-outOfOrder
+			kit.Feed("events", topology.Int(e.ID), topology.Int(e.Key), topology.Time(Time(e.At)))
 		}
-		events, behind[id] = append(events, e), e.At < latest-outOfOrder
-		kit.Feed("events", topology.Int(id), topology.Int(e.Key), topology.Time(Time(e.At)))
 		switch rapid.IntRange(0, 15).Draw(r.draw, "then") {
 		case 7, 8, 9:
 			kit.Settle()
