@@ -37,6 +37,9 @@ func (w *Watch) Diagnose() client.Diagnosis {
 		d.Findings = append(d.Findings, w.stuckCommits()...)
 	}
 	if len(d.Findings) == 0 {
+		d.Findings = append(d.Findings, w.pause()...)
+	}
+	if len(d.Findings) == 0 {
 		d.Health, d.Summary = w.well()
 		return d
 	}

@@ -34,16 +34,26 @@ func (w *Watch) erredWithin(r meta.TaskReport, past *taskPast, d time.Duration) 
 	return r.Error != nil && !past.erred.IsZero() && w.age(spell{past.erred}) <= d
 }
 
+// blocked returns a finding about a task that waits for something outside, but for its Problem.
+func (w *Watch) blocked(task meta.Task) client.Finding {
+	f := w.at(task, client.BlockedBolt, client.Stalled)
+	f.Remedy = fmt.Sprintf("see what it waits for with `spate profile %s --worker %d goroutine`, and give that call a timeout", w.now().Name, w.now().Placement[task.ID-1])
+	if w.isSink(task.Component) {
+		f.Cause, f.Remedy = client.BlockedSink, "check the system that it writes to"
+	}
+	return f
+}
+
+func notReturned(r meta.TaskReport) string {
+	return fmt.Sprintf("%s has not returned from its work for %s", r.Task, about(r.Calling))
+}
+
 func (w *Watch) blockedTasks() []client.Finding {
 	return w.perComponent(func(task meta.Task, r meta.TaskReport, past *taskPast) (client.Finding, bool) {
-		f := w.at(task, client.BlockedBolt, client.Stalled)
-		f.Remedy = fmt.Sprintf("see what it waits for with `spate profile %s --worker %d goroutine`, and give that call a timeout", w.now().Name, w.now().Placement[task.ID-1])
-		if w.isSink(task.Component) {
-			f.Cause, f.Remedy = client.BlockedSink, "check the system that it writes to"
-		}
+		f := w.blocked(task)
 		switch backlog := w.age(past.unpublished); {
 		case r.Calling >= max(callPatience, 2*past.longest):
-			f.Problem = fmt.Sprintf("%s has not returned from its work for %s", task.Name(), about(r.Calling))
+			f.Problem = notReturned(r)
 		case backlog >= Patience:
 			f.Problem = fmt.Sprintf("%s has been behind in publishing its output for %s", task.Name(), about(backlog))
 		default:
@@ -143,16 +153,22 @@ func (w *Watch) awaited(name meta.TaskName) bool {
 	})
 }
 
-// stuckCommits is for when no task is to blame.
-func (w *Watch) stuckCommits() []client.Finding {
+// tickPatience is how long the bolts that now hold tuples may keep them for a tick.
+func (w *Watch) tickPatience() (patience time.Duration) {
 	now := w.now()
-	spout, stuck := w.stuckFor()
-	patience := Patience
 	for _, task := range now.Graph.Tasks() {
 		if now.Task(task.Name()).Unsettled > 0 {
 			patience = max(patience, min(2*task.Component.Tick, now.Graph.Timeout))
 		}
 	}
+	return patience
+}
+
+// stuckCommits is for when no task is to blame.
+func (w *Watch) stuckCommits() []client.Finding {
+	now := w.now()
+	spout, stuck := w.stuckFor()
+	patience := max(Patience, w.tickPatience())
 	var checkpoints *meta.CheckpointReport
 	if len(now.Slots) > 0 {
 		checkpoints = now.Worker(0).Report.Checkpoints
@@ -169,11 +185,15 @@ func (w *Watch) stuckCommits() []client.Finding {
 	if stuck < patience {
 		return nil
 	}
-	return []client.Finding{{
+	return []client.Finding{w.noProgress(spout, stuck)}
+}
+
+func (w *Watch) noProgress(spout meta.TaskName, stuck time.Duration) client.Finding {
+	return client.Finding{
 		Cause: client.NoProgress, Health: client.Stalled, Task: string(spout),
 		Problem: fmt.Sprintf("%s has records in flight, and none has been committed for %s", spout, about(stuck)),
-		Remedy:  fmt.Sprintf("look for errors in `spate status %s` and in the nodes' logs", now.Name),
-	}}
+		Remedy:  fmt.Sprintf("look for errors in `spate status %s` and in the nodes' logs", w.now().Name),
+	}
 }
 
 func (w *Watch) stuckCheckpoint(c *meta.CheckpointReport) client.Finding {

@@ -21,6 +21,10 @@ const (
 	startPatience = 15 * time.Second
 	// window is the span over which rates are taken.
 	window = 4 * time.Second
+	// peakMemory is how long a pause makes others like it usual.
+	peakMemory = 5 * time.Minute
+	// Ages are rounded to jitter, or a look that came early would put a finding off until the next.
+	jitter = 200 * time.Millisecond
 )
 
 // A Look is a topology at one moment.
@@ -43,6 +47,21 @@ func (s *spell) note(holds bool, now time.Time) {
 	}
 }
 
+// A peak is the longest of the spells that have ended by themselves of late.
+type peak struct {
+	length time.Duration
+	at     time.Time
+}
+
+func (p *peak) note(length time.Duration, now time.Time) {
+	if now.Sub(p.at) > peakMemory {
+		p.length = 0
+	}
+	if 2*length >= p.length {
+		*p = peak{max(length, p.length), now}
+	}
+}
+
 // A Watch remembers as much of one topology's past as a diagnosis needs. Its zero
 // value is ready for use.
 type Watch struct {
@@ -52,8 +71,10 @@ type Watch struct {
 	leaderless spell
 	// started means that every worker has been ready since the last deployment.
 	started bool
-	slots   []slotPast
-	tasks   map[meta.TaskName]*taskPast
+	// upset is when a leader, a worker or a link was last missing, or the topology rewound.
+	upset time.Time
+	slots []slotPast
+	tasks map[meta.TaskName]*taskPast
 }
 
 type slotPast struct{ silent, unlinked spell }
@@ -64,8 +85,9 @@ type taskPast struct {
 	stuck, stalled spell
 	// holding is a spell with unsettled tuples, and unpublished one with a backlog of output.
 	holding, unpublished spell
-	// marked is when the watermark last moved.
-	marked time.Time
+	// calls and commits are its usual waits for each.
+	calls, commits peak
+	mark           markPast
 	// errors counts those that were seen since the task last got anywhere, and
 	// erred is when the latest was.
 	errors int
@@ -95,17 +117,20 @@ func (w *Watch) Observe(now Look) {
 		w.slots[i].unlinked.note(worker.Fresh && len(worker.Report.Unlinked) > 0 && last.Generation == now.Generation, now.At)
 		ready = ready && now.Ready(i)
 	}
-	w.started = w.started || ready
+	if w.started = w.started || ready; !ready || !now.Led || last.Generation != now.Generation {
+		w.upset = now.At
+	}
 	for _, task := range now.Graph.Tasks() {
 		name := task.Name()
 		if w.tasks[name] == nil {
-			w.tasks[name] = &taskPast{marked: now.At}
+			w.tasks[name] = &taskPast{mark: markPast{moved: now.At, grain: coarsest}}
 		}
-		w.tasks[name].observe(name, last, now)
+		w.tasks[name].observe(name, last, now, w.upset)
+		w.tasks[name].mark.observe(task, last, now)
 	}
 }
 
-func (p *taskPast) observe(name meta.TaskName, last, now Look) {
+func (p *taskPast) observe(name meta.TaskName, last, now Look, upset time.Time) {
 	was, r, progress := last.Task(name), now.Task(name), now.Progress[name]
 	p.holding.note(r.Unsettled > 0, now.At)
 	p.unpublished.note(progress.Backlog, now.At)
@@ -114,18 +139,19 @@ func (p *taskPast) observe(name meta.TaskName, last, now Look) {
 	}
 	if r.Spout != nil {
 		if progress.Offset != last.Progress[name].Offset {
+			if waited := last.At.Sub(p.stuck.Time).Round(jitter); p.stuck.After(upset) && waited < Patience {
+				p.commits.note(waited, now.At)
+			}
 			p.stuck.note(false, now.At)
 		}
 		p.stuck.note(max(progress.Accepted, r.Spout.Accepted) > progress.Offset, now.At)
 		p.stalled.note(r.Spout.Stalled != "" || !r.Spout.Ready && !progress.Finished, now.At)
 	}
-	if r.Watermark != was.Watermark || r.Idle {
-		p.marked = now.At
-	}
 	if was.Task == "" {
 		return
 	}
 	if r.Executed > was.Executed {
+		p.calls.note(was.Calling, now.At)
 		p.longest = max(p.longest/2, r.Busy-was.Busy-(r.Waited-was.Waited))
 	}
 	if r.Error != nil && (was.Error == nil || !was.Error.Time.Equal(r.Error.Time)) {
@@ -143,7 +169,7 @@ func (w *Watch) age(s spell) time.Duration {
 	if s.IsZero() {
 		return 0
 	}
-	return w.now().At.Sub(s.Time)
+	return w.now().At.Sub(s.Time).Round(jitter)
 }
 
 // Span returns how long the topology has been watched, as it is deployed now.
