@@ -145,11 +145,15 @@ func (s *server) history(r *http.Request) ([]client.Sample, error) {
 }
 
 func (s *server) events(r *http.Request) ([]client.Event, error) {
+	return s.eventsOf(r.Context(), r.FormValue("topology"))
+}
+
+func (s *server) eventsOf(ctx context.Context, topology string) ([]client.Event, error) {
 	for _, id := range s.Link.Masters() {
-		ctx, cancel := context.WithTimeout(r.Context(), masterPatience)
+		ctx, cancel := context.WithTimeout(ctx, masterPatience)
 		events, failed := nodeapi.Events.Call(ctx, s.Link.Target(id), rpc.Empty{})
 		if cancel(); failed == nil {
-			return catalog.EventsOf(events, r.FormValue("topology")), nil
+			return catalog.EventsOf(events, topology), nil
 		}
 	}
 	return nil, rpc.Errorf(rpc.Unavailable, "no master answers")

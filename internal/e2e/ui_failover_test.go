@@ -40,13 +40,19 @@ func TestTheUIOutlivesTheLeaderThatServedIt(t *testing.T) {
 	b.see("td", "output paused for")
 	b.shoot("Cluster")
 	b.click("main a", "shop")
-	b.see(".mark title", "Lost node "+leader.Name)
+	b.see(".chart .band", "failover")
+	b.await(`(text) => {
+		const band = [...document.querySelectorAll(".chart:first-child .band.fill")].at(-1);
+		band.dispatchEvent(new PointerEvent("pointermove", { bubbles: true, clientX: band.getBoundingClientRect().left }));
+		return document.querySelector(".chart title").textContent.includes(text);
+	}`, "node "+leader.Name)
 	b.await(`(before) => Number(document.querySelector("#completed").textContent.replaceAll(",", "")) > before`, s.now().Ledger.Accepted)
 	b.shoot("Failover")
 	b.confirm("Deactivate")
 
 	b.open(proxied)
 	b.click("main a", "shop")
+	b.see(".component", "classify")
 	b.confirm("Activate")
 	if state := s.now().State; state != client.Active {
 		t.Errorf("after an activation through the proxy it is %s", state)

@@ -67,7 +67,7 @@ func TestTheUIShowsUsersTextAsTextAndMakesEachChange(t *testing.T) {
 	}
 	b.see(".label title", "by "+hostile)
 	b.see(".label.flowing title", "classify → price: stream orders")
-	b.await(`() => document.querySelector(".chart .line").getAttribute("d")?.includes("L")`)
+	b.await(`() => document.querySelector(".chart .s0.stroke")?.getBBox().width > 0`)
 	tab("Tasks")
 	b.see("td", "classify/2")
 	tab("Errors")
@@ -126,7 +126,7 @@ func TestTheUIShowsUsersTextAsTextAndMakesEachChange(t *testing.T) {
 	}
 	b.confirm("Kill", "name", "shop")
 	b.see("header .badge", "killed")
-	checkGraphs(b)
+	checkPressure(b)
 
 	// A read token may look, and is told why it may not act. A revoked one is logged out.
 	reader := must(c.api.CreateToken(t.Context(), client.TokenRequest{Scope: client.ScopeRead}))
@@ -147,11 +147,11 @@ func TestTheUIShowsUsersTextAsTextAndMakesEachChange(t *testing.T) {
 	}
 }
 
-// checkGraphs draws graphs and readings that the cluster does not have.
-func checkGraphs(b browser) {
+// checkPressure draws readings that the cluster does not have.
+func checkPressure(b browser) {
 	b.t.Helper()
-	if problems := b.eval(string(must(os.ReadFile("testdata/ui_graphs.js")))); problems != "" {
-		b.t.Error(problems)
+	if labels := b.eval(string(must(os.ReadFile("testdata/ui_graphs.js")))); labels != "bad 1.5K/s held back 80%, flowing 1.5K/s shuffle" {
+		b.t.Errorf("the edges of a task that is held back say: %s", labels)
 	}
 }
 
@@ -165,6 +165,9 @@ func TestPlainHTTPServesOnlyThisMachinesOwnPages(t *testing.T) {
 		{"GET", "/", addr, "", "", http.StatusOK},
 		{"GET", "/v1/status", addr, "", token, http.StatusOK},
 		{"GET", "/v1/status", addr, "", "", http.StatusUnauthorized},
+		{"GET", "/ui/topologies/shop/layout", addr, "", "", http.StatusUnauthorized},
+		{"GET", "/ui/topologies/shop/past", addr, "", "", http.StatusUnauthorized},
+		{"GET", "/ui/topologies/shop/past?width=wide", addr, "", token, http.StatusBadRequest},
 		{"GET", "/v1/status", "rebound.example", "", token, http.StatusForbidden},
 		{"POST", "/v1/tokens", addr, "http://other.example", token, http.StatusForbidden},
 		{"POST", string(nodeapi.Join), addr, "", token, http.StatusForbidden},

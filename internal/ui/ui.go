@@ -13,8 +13,11 @@ import (
 	"strings"
 )
 
-// Path is where the pages are.
-const Path = "/ui/"
+// Path is where the pages are, and Drawings where they get a topology's layout and charts.
+const (
+	Path     = "/ui/"
+	Drawings = Path + "topologies/"
+)
 
 var (
 	//go:embed web/*.js web/*.css web/*.svg

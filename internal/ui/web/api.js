@@ -106,6 +106,9 @@ export async function change(path, body) {
 /** @param {{name: string}} topology @param {string[]} parts */
 export const pathOf = (topology, ...parts) => ["/v1/topologies", ...[topology.name, ...parts].map(encodeURIComponent)].join("/");
 
+/** @param {{name: string}} topology @param {"layout" | "past"} kind */
+export const drawingOf = (topology, kind) => `/ui/topologies/${encodeURIComponent(topology.name)}/${kind}`;
+
 /** Yields a reply's lines as they come, several at a time. Stopping early hangs up. @param {Response} reply */
 export async function* lines(reply) {
   if (!reply.body) return;

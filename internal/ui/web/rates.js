@@ -45,10 +45,11 @@ export function ratesOf(topology) {
     if (!past || now - past.at < span.least) continue;
     const per = (/** @type {(task: Task) => number} */ of) => Math.max(0, of(task) - of(past.task)) / (now - past.at);
     const sent = (/** @type {string} */ stream) => per((t) => new Map(Object.entries(t.streams ?? {})).get(stream) ?? 0);
+    const streams = new Map(Object.keys(task.streams ?? {}).map((stream) => [stream, sent(stream)]));
     rates.set(task.name, {
       executed: per((t) => t.executed),
-      emitted: per((t) => t.emitted),
-      streams: new Map(Object.keys(task.streams ?? {}).map((stream) => [stream, sent(stream)])),
+      emitted: [...streams.values()].reduce((sum, n) => sum + n, 0),
+      streams,
       busy: Math.min(1, per((t) => t.busy_seconds - t.waited_seconds)),
       held: Math.min(1, per((t) => t.waited_seconds)),
     });

@@ -24,6 +24,9 @@ const tabs = [
   ["dead-letters", "Dead letters", lettersTab],
 ];
 
+/** Sets what is between backticks as code. @param {string} text */
+const withCode = (text) => format.visible(text).split("`").map((part, i) => (i % 2 ? h("code", {}, part) : part));
+
 /** @param {string} name @param {string | undefined} path @param {AbortSignal} signal @returns {Page} */
 export function topologyPage(name, path, signal) {
   const chosen = tabs.find((tab) => tab[0] === path) ?? tabs[0];
@@ -33,7 +36,7 @@ export function topologyPage(name, path, signal) {
     /** @type {Diagnosis} */
     const diagnosis = await get(pathOf({ name }, "why"), signal);
     patch(findings, (diagnosis.findings ?? []).map((f) =>
-      notice(f.health === "stalled" ? "bad" : "warn", h("b", {}, format.visible(f.problem)), `; ${format.visible(f.remedy)}.`)));
+      notice(f.health === "stalled" ? "bad" : "warn", h("b", {}, format.visible(f.problem)), "; ", withCode(f.remedy), ".")));
   }, () => patch(findings)); // The status says what is wrong.
 
   /** @type {ReturnType<Tab> | undefined} */
@@ -43,7 +46,8 @@ export function topologyPage(name, path, signal) {
     element: h("div", { class: "stack" }, header, nav, findings, body),
     show(status) {
       const t = status.topologies.find((t) => t.name === name);
-      const of = t ? `${t.id} ${t.code}` : "none"; // An upgrade may bring other components.
+      // An upgrade may bring other components, and for a pipeline file does so with the same code.
+      const of = JSON.stringify(t && [t.id, t.code, t.graph.components.map((c) => [c.name, c.streams, c.state]), t.graph.edges]) ?? "none";
       if (of !== made.of) {
         made.life.abort();
         made = { of, life: new AbortController() };

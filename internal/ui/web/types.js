@@ -28,6 +28,17 @@
  */
 
 /**
+ * What the node draws, which the Go packages under internal/ui define.
+ * @typedef {{x: number, y: number, width: number, height: number}} Box
+ * @typedef {{path: string, label: Box}} Route
+ * @typedef {{width: number, height: number, boxes: Box[], routes: Route[] | null}} Layout
+ * @typedef {{shapes: {class: string, path?: string, text?: string, x?: number, y?: number}[],
+ *   plot: {left: number, right: number, top: number, bottom: number}}} Drawing
+ * @typedef {{samples: Sample[], events: Happening[] | null, from: number, to: number, width: number, height: number,
+ *   charts: Record<string, Drawing>}} Past
+ */
+
+/**
  * A Page is made once for each visit. Its show is called with each new status.
  * @typedef {{element: Element, show?: (status: Status) => void}} Page
  */
