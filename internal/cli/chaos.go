@@ -81,6 +81,7 @@ func (a *app) try(ctx context.Context, target string, args []string, o trial.Opt
 		return nil, err
 	}
 	defer p.Close()
+	a.say("%s", trial.Warning)
 	d, err := p.Describe(ctx, args)
 	if err != nil {
 		return nil, err
@@ -95,7 +96,10 @@ func (a *app) try(ctx context.Context, target string, args []string, o trial.Opt
 	if o.Program, err = p.For(ctx, program.Native); err != nil {
 		return nil, err
 	}
-	a.say("testing %s on throwaway clusters:\n  %s", d.Graph.Name, strings.Join(trial.Notice(&d.Graph), "\n  "))
+	a.say("testing %s on throwaway clusters", d.Graph.Name)
+	for _, line := range trial.Notice(&d.Graph) {
+		a.say("  %s", line)
+	}
 	return trial.Run(ctx, o)
 }
 
@@ -107,13 +111,15 @@ func (a *app) printTrial(r *trial.Report, page string) error {
 	if err := faults.Flush(); err != nil {
 		return err
 	}
-	a.print("")
-	results := newTable(a.stdout, "COMPARED", "PROMISE", "KEYS", "LOST", "DUPLICATED", "DIFFERENT")
-	for _, result := range r.Results {
-		results.row(result.Name, result.Promise(), number(result.Keys), number(result.Lost), number(result.Duplicated), number(result.Different))
-	}
-	if err := results.Flush(); err != nil {
-		return err
+	if len(r.Results) > 0 {
+		a.print("")
+		results := newTable(a.stdout, "COMPARED", "PROMISE", "KEYS", "LOST", "DUPLICATED", "DIFFERENT")
+		for _, result := range r.Results {
+			results.row(result.Name, result.Promise(), number(result.Keys), number(result.Lost), number(result.Duplicated), number(result.Different))
+		}
+		if err := results.Flush(); err != nil {
+			return err
+		}
 	}
 	brief := func(text string) string { return clip(oneLine(text), 200) }
 	for _, result := range r.Results {

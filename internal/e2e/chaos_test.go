@@ -39,11 +39,12 @@ func TestChaosCatchesAPlainMapAndWritesToNoSink(t *testing.T) {
 	f := newFolder(t, nil)
 	f.chaos(1, []string{"--duration", "4s", filepath.Join(binDir, "chaos"), "--", f.dir},
 		`state of managed exact 10 0 0 0`, `output of sink exact 10 0 0 0`, `input of last at least once 10 0 \d+ 0`,
-		`plain.txt at least once 10 0 0 10`, `calm: <b>0 200`, `FAILED: The runs differ in the file \S+plain.txt\.`, `--seed 1\.`)
+		`plain.txt at least once 10 0 0 10`, `calm: <b>0 200`, `FAILED: The runs differ in the file \S+plain.txt\.`, `--seed 1\.`,
+		`Only the input of last is compared`, `memory of undeclared, whose Finish then knew of only [\d,]+ of its 2,000 tuples`)
 	if files := must(os.ReadDir(f.dir)); len(files) != 1 {
 		t.Errorf("want only the report, and got %v", files)
 	}
-	if page := f.read("chaos-counts.html"); strings.Contains(page, "<b>") || !strings.Contains(page, "&lt;b&gt;0 200") || !strings.Contains(page, `class="bar"`) {
+	if page := f.read("chaos-counts.html"); strings.Contains(page, "<b>") || !strings.Contains(page, "&lt;b&gt;0 200") || !strings.Contains(page, `class="s0 stroke"`) {
 		t.Errorf("want charts, and keys as text, in:\n%s", page)
 	}
 }

@@ -59,6 +59,21 @@ func (r *run) collect(ctx context.Context) (tables []*table, err error) {
 	return append(tables, ledger), nil
 }
 
+// unseen returns the last bolts that have left nothing to compare but their input.
+func (r *run) unseen() (bolts []string) {
+	g := r.graph
+	for _, c := range g.Components {
+		wrote := func(f meta.File) bool {
+			_, err := os.Stat(r.tap.StandIn(g, f.Path))
+			return f.Component == c.Name && err == nil
+		}
+		if c.State == "" && tap.Recorded(g, c.Name) && !slices.ContainsFunc(g.Files, wrote) {
+			bolts = append(bolts, c.Name)
+		}
+	}
+	return bolts
+}
+
 // addFiles adds the lines of a file, or of all under a folder. A line's first field is its key.
 func (t *table) addFiles(root string) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {

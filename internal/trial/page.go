@@ -4,33 +4,19 @@ import (
 	_ "embed" // For the page.
 	"html/template"
 	"io"
-	"math"
+	"strconv"
 	"time"
 
-	"github.com/dustin/go-humanize"
+	"github.com/spate-stream/spate/internal/ui/chart"
 )
 
 //go:embed page.html
 var pageText string
 
-// A plot's size, in the units of the page's drawings.
-const plotWidth, plotHeight = 860, 150
-
-// A chart has a bar for each commit, over a band for each fault.
-type chart struct {
+// A figure has a step for each commit, over a band for each fault.
+type figure struct {
 	Title, About string
-	Bars, Faults []box
-	X, Y         []tick
-}
-
-type box struct {
-	X, Y, Width, Height float64
-	Label               string
-}
-
-type tick struct {
-	At    float64
-	Label string
+	chart.Chart
 }
 
 // WriteHTML writes the report as a page that needs no other file, and has no script.
@@ -44,77 +30,60 @@ func (r *Report) WriteHTML(w io.Writer) error {
 		*Report
 		Verdict Verdict
 		Reason  string
-		Charts  []chart
-	}{r, verdict, reason, r.charts()})
+		Figures []figure
+	}{r, verdict, reason, r.figures()})
 }
 
-func (r *Report) charts() []chart {
+func (r *Report) figures() []figure {
 	released := r.timeline.released
-	if len(released) == 0 || len(r.timeline.committed) == 0 {
+	if len(released) == 0 {
 		return nil
 	}
-	return []chart{
-		r.chart("Throughput", "Records committed a second. The input is paced, so this is not the topology's top speed.", "/s",
-			func(before, commit step, span time.Duration) float64 {
-				return float64(commit.count-before.count) / span.Seconds()
-			}),
-		r.chart("Latency", "How long the oldest record of each commit had waited for it.", " s",
-			func(before, commit step, _ time.Duration) float64 {
-				return max(0, commit.time.Sub(released.reached(before.count+1)).Seconds())
-			}),
-	}
+	return []figure{{
+		"Throughput", "Records committed a second. The input is paced, so this is not the topology's top speed.",
+		r.chart(chart.Rate, func(before, commit step, span time.Duration) float64 {
+			return float64(commit.count-before.count) / span.Seconds()
+		}),
+	}, {
+		"Latency", "How long the oldest record of each commit had waited for it.",
+		r.chart(chart.Seconds, func(before, commit step, _ time.Duration) float64 {
+			return max(0, commit.time.Sub(released.reached(before.count+1)).Seconds())
+		}),
+	}}
 }
 
-// chart plots a value for each commit, whose bar reaches back to the one before, or a second.
-func (r *Report) chart(title, about, unit string, value func(before, commit step, span time.Duration) float64) chart {
-	commits, start := r.timeline.committed, r.timeline.released[0].time
-	end := commits[len(commits)-1].time
-	for _, f := range r.Faults {
-		if f.Healed.After(end) {
-			end = f.Healed
+// chart plots a value for each commit, as a step that reaches back to the one before.
+// If that is too long ago to have been the previous checkpoint, nothing lies between.
+func (r *Report) chart(unit func(float64) string, value func(before, commit step, span time.Duration) float64) chart.Chart {
+	const checkpoint = time.Second
+	start := r.timeline.released[0].time
+	at := func(t time.Time) float64 { return t.Sub(start).Seconds() }
+	c := chart.Chart{Width: 960, Height: 200, To: 1, Time: chart.Seconds, Value: unit}
+	var line []chart.Point
+	level := func(from, to time.Time, value float64) {
+		line = append(line, chart.Point{Time: at(from), Value: value}, chart.Point{Time: at(to), Value: value})
+	}
+	before := step{time: start}
+	for _, commit := range r.timeline.committed {
+		from := before.time
+		if commit.time.Sub(from) > checkpoint*3/2 {
+			from = commit.time.Add(-checkpoint)
+			level(before.time, from, 0)
 		}
+		level(from, commit.time, value(before, commit, max(commit.time.Sub(from), poll)))
+		before = commit
 	}
-	length := max(end.Sub(start).Seconds(), 1)
-	x := func(t time.Time) float64 { return math.Round(10*plotWidth*t.Sub(start).Seconds()/length) / 10 }
-	c := chart{Title: title, About: about}
-	top, before := 1e-3, step{time: start}
-	for _, commit := range commits {
-		span := min(max(commit.time.Sub(before.time), poll), time.Second)
-		left, v := x(commit.time.Add(-span)), value(before, commit, span)
-		c.Bars = append(c.Bars, box{X: left, Width: max(x(commit.time)-left-1, 1), Height: v, Label: decimal(v, 1) + unit})
-		top, before = max(top, v), commit
+	if c.To = max(c.To, at(before.time)); r.Stall != "" {
+		level(before.time, r.ended, 0)
+		c.To = max(c.To, at(r.ended))
 	}
-	rise := roundUp(top / 4)
-	top = rise * math.Ceil(top/rise)
-	for i := range c.Bars {
-		bar := &c.Bars[i]
-		bar.Height *= plotHeight / top
-		bar.Y = plotHeight - bar.Height
+	for i, f := range r.Faults {
+		band := chart.Band{From: at(f.Began), To: at(f.Began.Add(f.Recovery)), Label: strconv.Itoa(i + 1)}
+		if f.Fatal {
+			band.To = at(r.ended)
+		}
+		c.Bands, c.To = append(c.Bands, band), max(c.To, at(f.Healed))
 	}
-	for v := 0.0; v < top+rise/2; v += rise {
-		c.Y = append(c.Y, tick{plotHeight * (1 - v/top), decimal(v, 3) + unit})
-	}
-	for s := 0.0; s <= length; s += roundUp(length / 10) {
-		c.X = append(c.X, tick{plotWidth * s / length, decimal(s, 1) + " s"})
-	}
-	for _, f := range r.Faults {
-		c.Faults = append(c.Faults, box{X: x(f.Began), Width: x(f.Began.Add(f.Recovery)) - x(f.Began), Height: plotHeight, Label: f.What()})
-	}
+	c.Series = [][]chart.Point{line}
 	return c
-}
-
-// decimal writes x with at most so many places.
-func decimal(x float64, places int) string {
-	return humanize.Commaf(math.Round(x*math.Pow10(places)) / math.Pow10(places))
-}
-
-// roundUp returns the next number that is 1, 2 or 5 times a power of ten.
-func roundUp(x float64) float64 {
-	power := math.Pow(10, math.Floor(math.Log10(x)))
-	for _, m := range []float64{1, 2, 5} {
-		if m*power >= x {
-			return m * power
-		}
-	}
-	return 10 * power
 }

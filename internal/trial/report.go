@@ -24,9 +24,12 @@ type Report struct {
 	Stall   string
 	// Lossy names a spout because of which the runs are not promised to agree.
 	Lossy string
-	Notes []string
+	// Forgetful names the last bolts whose results Spate cannot see, and which made them from part of their input.
+	Forgetful []string
+	Notes     []string
 
 	timeline timeline
+	ended    time.Time
 }
 
 // A Fault is one that was played.
@@ -41,6 +44,8 @@ type Fault struct {
 	// Recovery is from its beginning until a record that came later was committed. It
 	// is 0 if none came.
 	Recovery time.Duration
+	// Fatal means that it was the last before a stall.
+	Fatal bool
 }
 
 // What describes the fault.
@@ -66,6 +71,10 @@ func (f Fault) What() string {
 // Outcome says how the topology got over the fault.
 func (f Fault) Outcome() string {
 	switch {
+	case f.Fatal && f.Recovery == 0:
+		return "did not recover"
+	case f.Fatal:
+		return "went on after " + seconds(f.Recovery) + ", and then stalled"
 	case !f.Fired:
 		return "met no process"
 	case !f.MidFlow:
@@ -103,6 +112,9 @@ func (r *Report) Verdict() (Verdict, string) {
 	case len(broken) > 0:
 		return Failed, "The runs differ in " + strings.Join(broken, " and ") + ". Look for state kept in plain variables, which a failure erases, " +
 			"a spout that ignores its cursor, or results that depend on the clock, chance or the order of arrival."
+	case len(r.Forgetful) > 0:
+		return Inconclusive, "Any count that " + strings.Join(r.Forgetful, " or ") + " keeps in a plain variable came out wrong, and belongs in managed state. " +
+			"To have its results compared, emit them, or declare their file with Writes and open it through Task.Path."
 	case landed == 0:
 		return Inconclusive, "No fault landed while records flowed, so this run proves nothing. Give it more input."
 	case !slices.ContainsFunc(r.Results[:len(r.Results)-1], func(r Result) bool { return r.Keys > 0 }):

@@ -88,7 +88,7 @@ func (r *run) roughly(ctx context.Context, in input, report *Report) error {
 	}).Episodes
 	v, fed := &valve{}, r.feed(ctx)
 	r.group.Go(func() error { return r.release(ctx, v, in, max(r.Duration, sliceTime, in.took)) })
-	defer func() { report.timeline = r.watch.timeline() }()
+	defer func() { report.timeline, report.ended = r.watch.timeline(), time.Now() }()
 
 	await := func(done func() bool) error { return r.await(ctx, func() (bool, error) { return done(), nil }) }
 	reach := func(records uint64) error { return await(func() bool { return settled(r.watch.ledger()) >= records }) }

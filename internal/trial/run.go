@@ -41,14 +41,16 @@ type run struct {
 	watch   *watch
 	// group owns the run's goroutines, which end with its context.
 	group *errgroup.Group
+	// tables are what it left.
+	tables []*table
 }
 
 // A stall is the error of a topology that has stopped making progress.
 type stall struct{ error }
 
 // on deploys the topology on a new cluster, has drive take it through its input, and
-// returns what it left.
-func on(ctx context.Context, o Options, dir string, drive func(context.Context, *run) error) (tables []*table, err error) {
+// returns the run once it has ended.
+func on(ctx context.Context, o Options, dir string, drive func(context.Context, *run) error) (_ *run, err error) {
 	r := &run{Options: o, graph: &o.Submission.Graph, tap: tap.Folder(filepath.Join(dir, "tap")), watch: &watch{}}
 	if err := r.tap.Create(r.graph); err != nil {
 		return nil, err
@@ -79,7 +81,7 @@ func on(ctx context.Context, o Options, dir string, drive func(context.Context, 
 			err = r.awaitTimers(ctx)
 		}
 		if err == nil {
-			tables, err = r.collect(ctx)
+			r.tables, err = r.collect(ctx)
 		}
 		if err == nil {
 			stop()
@@ -87,8 +89,7 @@ func on(ctx context.Context, o Options, dir string, drive func(context.Context, 
 		return err
 	})
 	defer stop()
-	err = r.group.Wait()
-	return tables, err
+	return r, r.group.Wait()
 }
 
 // await polls until done, and fails with a stall if the ledger stands still for too long.
@@ -98,7 +99,9 @@ func (r *run) await(ctx context.Context, done func() (bool, error)) error {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		if now := r.watch.ledger(); now != last {
+		// A spout that reads by position accepts the same records again after each crash, which is no progress.
+		if now := r.watch.ledger(); now.Accepted > last.Accepted || settled(now) > settled(last) {
+			now.Accepted = max(now.Accepted, last.Accepted)
 			moved, last = time.Now(), now
 		} else if time.Since(moved) > patience {
 			why, _ := r.api.Why(ctx, r.graph.Name) // The stall stands without it.

@@ -54,6 +54,9 @@ func (o Options) Check() error {
 func readsItself(c meta.Component) bool { return c.Spout != "" && c.Spout != meta.HTTP && !c.Asked }
 func endless(c meta.Component) bool     { return readsItself(c) && c.Endless }
 
+// Warning comes before any of the user's code runs.
+const Warning = "any code of your own runs for real, and whatever it reaches outside Spate sees each record twice or more"
+
 // Notice says what a trial of the graph touches, and what it leaves alone.
 func Notice(g *meta.Graph) (lines []string) {
 	for _, c := range g.Components {
@@ -68,7 +71,7 @@ func Notice(g *meta.Graph) (lines []string) {
 			lines = append(lines, fmt.Sprintf("%s gets a stand-in for %s from Task.Path", f.Component, f.Path))
 		}
 	}
-	return append(lines, "any code of your own runs for real, and whatever it reaches outside Spate sees each record twice or more")
+	return lines
 }
 
 // Run makes a trial. An error means that it could not be made, and says nothing of
@@ -101,13 +104,23 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	o.Say("run under faults, with seed %d: starting three nodes", o.Seed)
 	rough, err := on(ctx, o, filepath.Join(dir, "faults"), func(ctx context.Context, r *run) error { return r.roughly(ctx, in, report) })
 	if stall, ok := errors.AsType[stall](err); ok {
-		report.Stall = stall.Error()
+		if report.Stall = stall.Error(); len(report.Faults) > 0 {
+			report.Faults[len(report.Faults)-1].Fatal = true
+		}
 		return report, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("the run under faults, with seed %d: %w", o.Seed, err)
 	}
-	for i, want := range calm {
-		report.Results = append(report.Results, compare(want, rough[i]))
+	for i, want := range calm.tables {
+		report.Results = append(report.Results, compare(want, rough.tables[i]))
+	}
+	for _, bolt := range calm.unseen() {
+		if all, got := calm.tap.Remembered(bolt), rough.tap.Remembered(bolt); got < all {
+			report.Forgetful = append(report.Forgetful, bolt)
+			report.Notes = append(report.Notes, fmt.Sprintf("The faults erased the memory of %s, whose Finish then knew of only %s of its %s tuples.", bolt, commas(got), commas(all)))
+		} else {
+			report.Notes = append(report.Notes, fmt.Sprintf("Only the input of %s is compared. What it keeps in a plain variable is lost in a failure, and what it sends elsewhere is not seen.", bolt))
+		}
 	}
 	return report, nil
 }

@@ -29,6 +29,7 @@ func main() {
 	t.Bolt("last", topology.Func(func(*topology.Tuple, *topology.Emitter) error { return nil })).Global(managed)
 	path := filepath.Join(os.Args[1], "plain.txt")
 	t.Bolt("plain", plain(path)).Global(numbers).Writes(path)
+	t.Bolt("undeclared", plain(os.DevNull)).Global(numbers)
 	spate.Main(t)
 }
 

@@ -39,6 +39,12 @@ func (f Folder) tapped(g *meta.Graph, name string, bolt topology.Bolt) topology.
 					}
 					return j.add(in)
 				}
+				if finish := h.Finish; finish != nil {
+					h.Finish = func(out *topology.Emitter) error {
+						note := f.path("rows", name, fmt.Sprint("finish.", task.Index()))
+						return errors.Join(finish(out), f.replace(note, fmt.Append(nil, j.count)))
+					}
+				}
 			}
 			return h, err
 		})
@@ -93,9 +99,10 @@ func (f Folder) capture(task *topology.Task) (state.Publisher, error) {
 
 // A journal records one task's input. It has no buffer, since the process may be killed.
 type journal struct {
-	path string
-	file *os.File
-	row  []byte
+	path  string
+	file  *os.File
+	row   []byte
+	count uint64
 }
 
 func (f Folder) newJournal(task *topology.Task) *journal {
@@ -108,6 +115,7 @@ func (j *journal) add(in *topology.Tuple) (err error) {
 			return err
 		}
 	}
+	j.count++
 	j.row, _ = appendRow(j.row[:0], in)
 	_, err = j.file.Write(j.row)
 	return err

@@ -5,6 +5,7 @@
 //
 //	quotas.json             how many records each spout task may have emitted
 //	rows/BOLT/TASK.ORDER    what a sink or a last bolt got, as JSON Lines
+//	rows/BOLT/finish.TASK   how many tuples a last bolt had got, since it was last made, at its Finish
 //	files/N                 stands for the Nth file of the graph
 package tap
 
@@ -102,6 +103,19 @@ func (f Folder) Rows(bolt string, each func(task string, row json.RawMessage) er
 		}
 	}
 	return nil
+}
+
+// Remembered returns how many tuples a Recorded bolt's tasks had got at their Finish,
+// since they were last made. It is 0 if they have none.
+func (f Folder) Remembered(bolt string) (tuples uint64) {
+	dir := os.DirFS(f.path("rows", bolt))
+	names, _ := fs.Glob(dir, "finish.*") // The pattern is sound.
+	for _, name := range names {
+		text, _ := fs.ReadFile(dir, name) // Each is whole, and none is removed.
+		n, _ := strconv.ParseUint(string(text), 10, 64)
+		tuples += n
+	}
+	return tuples
 }
 
 // RowBytes returns the size of all the rows so far.
