@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/spate-stream/spate/internal/nodefile"
 )
 
 // A label says whose an output file is. It is JSON, in the dotfile .NAME.spate
@@ -44,11 +46,16 @@ type owner struct {
 	Run string `json:"run"`
 }
 
+func (o owner) editor() nodefile.Editor {
+	return nodefile.Editor(xxh3.HashString(o.Topology + "/" + o.Bolt + "/" + o.Run))
+}
+
 // A shelf writes the files of one sink.
 //
 // Every batch has its own place in its file, and the same bytes each time it comes.
 // So a batch that is repeated does no harm, nor does a task that has been replaced
-// and does not know it yet, and there is no lock for a frozen one to hold.
+// and does not know it yet. Only other owners are shut out while a file is open, so
+// that two cannot both find it empty, and a frozen task holds up no successor.
 type shelf struct {
 	disk  disk
 	owner owner
@@ -104,7 +111,7 @@ type outFile struct {
 }
 
 func (s shelf) open(name string) (f outFile, err error) {
-	if f.handle, err = s.disk.Edit(name); err != nil {
+	if f.handle, err = s.disk.Edit(name, s.owner.editor()); err != nil {
 		return f, err
 	}
 	file, err := f.Info()
@@ -162,7 +169,8 @@ func (s shelf) removeEarlier(name string) error {
 	if err != nil {
 		return err
 	}
-	if f.Close(); f.size > 0 && !f.labelled {
+	defer f.Close()
+	if !s.earlier(f.label) || f.size > 0 && !f.labelled {
 		return nil
 	}
 	s.log.Info("removing the output of an earlier run", "file", name)

@@ -5,10 +5,15 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"github.com/spate-stream/spate/internal/nodefile"
 )
 
 func newShelf(topology, run string) shelf {
@@ -67,8 +72,8 @@ type unsyncedFile struct{ handle }
 
 func (unsyncedFile) Sync() error { return nil }
 
-func (d unsynced) Edit(name string) (handle, error) {
-	f, err := d.localDisk.Edit(name)
+func (d unsynced) Edit(name string, by nodefile.Editor) (handle, error) {
+	f, err := d.localDisk.Edit(name, by)
 	return unsyncedFile{f}, err
 }
 
@@ -100,6 +105,42 @@ func TestOnlyItsOwnFileIsReplaced(t *testing.T) {
 	holds(t, name, "h\nc\n")
 
 	refused(t, newShelf("t", "4").prepare(write(name, "someone else's\n")), "has been changed")
+}
+
+func TestOneOfTwoTopologiesGetsAMissingFile(t *testing.T) {
+	t.Parallel()
+	if runtime.GOOS != "linux" {
+		t.Skip("locks belong to a process here, and the two topologies share one")
+	}
+	for range 10 {
+		name := filepath.Join(t.TempDir(), "out")
+		var errs [2]error
+		var rivals sync.WaitGroup
+		texts := []string{"a long row\n", "b\n"}
+		for i, text := range texts {
+			rivals.Go(func() {
+				s := newShelf(text, "1")
+				if errs[i] = s.prepare(name); errs[i] == nil {
+					errs[i] = s.write(t.Context(), name, rows(0, text))
+				}
+			})
+		}
+		rivals.Wait()
+		winner := slices.Index(errs[:], nil)
+		if winner < 0 || errs[1-winner] == nil {
+			t.Fatalf("got %v", errs)
+		}
+		check(newShelf(texts[winner], "1").write(t.Context(), name, rows(len(texts[winner]), "more\n")))
+		holds(t, name, "h\n"+texts[winner]+"more\n")
+	}
+}
+
+func TestAFrozenTaskHoldsUpNoSuccessor(t *testing.T) {
+	t.Parallel()
+	name, s := filepath.Join(t.TempDir(), "out"), newShelf("t", "1")
+	defer must(s.open(name)).Close()
+	check(s.write(t.Context(), name, rows(0, "a\n")))
+	holds(t, name, "h\na\n")
 }
 
 func TestMovedOutputBeginsAnew(t *testing.T) {

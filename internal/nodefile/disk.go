@@ -17,8 +17,9 @@ type Disk interface {
 	Glob(pattern string) ([]string, error)
 	Stat(name string) (Info, error)
 	Open(name string) (Handle, error)
-	// Edit opens a file for writing too, and makes it and its folder if need be.
-	Edit(name string) (Handle, error)
+	// Edit opens a file for writing too, and makes it and its folder if need be. No
+	// other editor can open it until it is closed.
+	Edit(name string, by Editor) (Handle, error)
 	// Replace gives a file its content, all at once and durably.
 	Replace(name string, content io.Reader) error
 	Remove(name string) error
@@ -83,12 +84,19 @@ func (Local) Open(name string) (Handle, error) {
 }
 
 // Edit is part of Disk.
-func (Local) Edit(name string) (Handle, error) {
+func (Local) Edit(name string, by Editor) (Handle, error) {
 	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return nil, err
 	}
 	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o666)
-	return localFile{f}, err
+	if err != nil {
+		return nil, err
+	}
+	if err := by.awaitTurn(f); err != nil {
+		f.Close()
+		return nil, err
+	}
+	return localFile{f}, nil
 }
 
 // Replace is part of Disk.

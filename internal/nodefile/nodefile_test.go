@@ -38,7 +38,7 @@ func TestFilesAreAsOnTheNode(t *testing.T) {
 		t.Fatalf("a missing file: %v", err)
 	}
 	data := bytes.Repeat([]byte("0123456"), maxData/3)
-	f := must(r.Edit(name))
+	f := must(r.Edit(name, 1))
 	must(f.WriteAt(data, 0))
 	must(0, r.Replace(name+".aside", io.NewSectionReader(f, 7, 14)))
 	must(0, os.Rename(name, name+".1"))
@@ -66,7 +66,7 @@ func TestOnlyDeclaredPathsAreServed(t *testing.T) {
 		"logs/a": "r", "logs2": "", "logs/../other": "", "outer.csv": "",
 		"out.csv": "rw", "out-2.csv": "rw", ".out-2.csv.spate": "rw", "out.csv/../other": "",
 	} {
-		_, editErr := r.Edit(dir + "/" + name)
+		_, editErr := r.Edit(dir+"/"+name, 1)
 		_, openErr := r.Open(dir + "/" + name)
 		if (openErr == nil) != strings.Contains(want, "r") || (editErr == nil) != strings.Contains(want, "w") {
 			t.Errorf("%s should allow %q: open: %v; edit: %v", name, want, openErr, editErr)
@@ -83,7 +83,7 @@ func TestOnlyDeclaredPathsAreServed(t *testing.T) {
 func TestALostNodeIsNotTheEndOfAFile(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "f")
 	r, node := connect(t, Grant{name, true})
-	f := must(r.Edit(name))
+	f := must(r.Edit(name, 1))
 	node.Close()
 	_, readErr := f.ReadAt(make([]byte, 1), 0)
 	_, statErr := r.Stat(name)

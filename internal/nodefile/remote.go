@@ -97,17 +97,19 @@ func (r *Remote) Stat(name string) (Info, error) {
 }
 
 // Open is part of Disk.
-func (r *Remote) Open(name string) (Handle, error) { return r.open(opOpen, name) }
+func (r *Remote) Open(name string) (Handle, error) { return r.open(request{Op: opOpen, Name: name}) }
 
 // Edit is part of Disk.
-func (r *Remote) Edit(name string) (Handle, error) { return r.open(opEdit, name) }
+func (r *Remote) Edit(name string, by Editor) (Handle, error) {
+	return r.open(request{Op: opEdit, Name: name, Editor: by})
+}
 
 // Remove is part of Disk.
 func (r *Remote) Remove(name string) error { return r.do(request{Op: opRemove, Name: name}) }
 
 // Replace is part of Disk.
 func (r *Remote) Replace(name string, content io.Reader) error {
-	f, err := r.open(opStage, name)
+	f, err := r.open(request{Op: opStage, Name: name})
 	if err != nil {
 		return err
 	}
@@ -117,8 +119,8 @@ func (r *Remote) Replace(name string, content io.Reader) error {
 	return errors.Join(err, f.Close())
 }
 
-func (r *Remote) open(how op, name string) (remoteFile, error) {
-	answer, err := r.call(request{Op: how, Name: name})
+func (r *Remote) open(req request) (remoteFile, error) {
+	answer, err := r.call(req)
 	return remoteFile{r, answer.File}, err
 }
 

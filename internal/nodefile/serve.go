@@ -90,7 +90,7 @@ func (s *server) serveName(r request) (answer reply, err error) {
 		return answer, s.disk.Remove(name)
 	case opOpen:
 	case opEdit:
-		open = s.disk.Edit
+		open = func(name string) (Handle, error) { return s.disk.Edit(name, r.Editor) }
 	case opStage:
 		open = func(name string) (Handle, error) { return stage(name) }
 	default:

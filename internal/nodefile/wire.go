@@ -13,7 +13,8 @@ import (
 //	op         takes                 gives
 //	glob       Name                  Names
 //	stat       Name                  Info
-//	open, edit Name                  File
+//	open       Name                  File
+//	edit       Name, Editor          File
 //	stage      Name                  File, which takes that name at its commit
 //	remove     Name
 //	read       File, Offset, Size    Data, and EOF if that is short
@@ -49,6 +50,7 @@ const (
 type request struct {
 	Op     op
 	Name   string
+	Editor Editor
 	File   uint64
 	Offset int64
 	Size   int
