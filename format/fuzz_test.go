@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"maps"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -48,7 +49,7 @@ func FuzzJSONL(f *testing.F) {
 		if wantErr != nil || want.Kind != batch.Map || !json.Valid([]byte(record)) {
 			return
 		}
-		if err != nil || batch.Boxed(got[0]).Unbox() != want {
+		if err != nil || batch.Boxed(topology.Map(maps.Collect(got[0].Map()))).Unbox() != want || batch.Count(batch.Boxed(got[0]).Unbox().Str) != batch.Count(want.Str) {
 			t.Fatalf("got %v, %v, want %s", got, err, batch.AppendJSON(nil, want))
 		}
 	})

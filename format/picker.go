@@ -17,11 +17,18 @@ func unbox(v topology.Value) batch.Value { return batch.Boxed(v).Unbox() }
 type Picker struct {
 	fields []string
 	// restAt is the index of the field topology.Rest, or -1.
-	restAt  int
-	values  []topology.Value
-	rest    []batch.Entry
+	restAt int
+	values []topology.Value
+	// members lists the whole record, if there is that field. at finds one by its name.
+	members []placed
+	at      map[string]int
 	scratch []byte
 	arena   arena
+}
+
+type placed struct {
+	batch.Entry
+	place int
 }
 
 // NewPicker returns a picker for one parser.
@@ -30,7 +37,7 @@ func NewPicker(fields []string) *Picker {
 }
 
 // Start begins a record, with the values that Parse was given.
-func (p *Picker) Start(values []topology.Value) { p.values, p.rest = values, recycle(p.rest) }
+func (p *Picker) Start(values []topology.Value) { p.values, p.members = values, recycle(p.members) }
 
 // Wants reports whether Set would keep a member, so that the others need no decoding.
 func (p *Picker) Wants(name string) bool { return p.place(name) != unwanted }
@@ -41,8 +48,65 @@ func (p *Picker) Set(name string, v topology.Value) { p.put(p.place(name), name,
 // Finish ends the record.
 func (p *Picker) Finish() {
 	if p.restAt >= 0 {
-		p.values[p.restAt] = box(p.mapOf(p.rest))
+		p.values[p.restAt] = box(p.rest())
 	}
+}
+
+// rest returns the members that have no field, and marks for the fields; see batch.Members.
+func (p *Picker) rest() batch.Value {
+	mark, named := len(p.scratch), 0
+	for _, m := range p.members {
+		if m.place == inRest {
+			p.scratch = batch.Append(batch.Append(p.scratch, batch.StringValue(m.Key)), m.Value)
+		} else {
+			p.scratch, named = batch.AppendMark(p.scratch, m.Key, true), named+1
+		}
+	}
+	for i := 0; named < len(p.fields)-1 && i < len(p.fields); i++ {
+		if i != p.restAt && p.find(p.fields[i]) < 0 {
+			p.scratch = batch.AppendMark(p.scratch, p.fields[i], false)
+		}
+	}
+	if len(p.at) > 1<<16 {
+		p.at = nil
+	}
+	return batch.Value{Kind: batch.Map, Str: p.keep(mark)}
+}
+
+// fewMembers are quicker to search than to hash.
+const fewMembers = 24
+
+// find returns the index in members of a name, or -1.
+func (p *Picker) find(name string) int {
+	if len(p.members) <= fewMembers {
+		for i := range p.members {
+			if p.members[i].Key == name {
+				return i
+			}
+		}
+	} else if i, ok := p.at[name]; ok {
+		return i
+	}
+	return -1
+}
+
+func (p *Picker) note(m placed) {
+	if i := p.find(m.Key); i >= 0 {
+		p.members[i] = m
+		return
+	}
+	if len(p.members) == fewMembers {
+		if clear(p.at); p.at == nil {
+			p.at = map[string]int{}
+		}
+		for i := range p.members {
+			p.at[p.members[i].Key] = i
+		}
+	}
+	if len(p.members) >= fewMembers {
+		p.at[m.Key] = len(p.members)
+	}
+	p.members = append(p.members, m)
 }
 
 // A member's place is the index of its field, or one of these.
@@ -65,9 +129,10 @@ func (p *Picker) place(name string) int {
 
 func (p *Picker) put(place int, name string, v batch.Value) {
 	if place >= 0 {
-		p.values[place] = box(v)
-	} else if place == inRest {
-		p.rest = append(p.rest, batch.Entry{Key: name, Value: v})
+		p.values[place], name = box(v), p.fields[place]
+	}
+	if p.restAt >= 0 && place != unwanted {
+		p.note(placed{batch.Entry{Key: name, Value: v}, place})
 	}
 }
 

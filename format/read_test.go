@@ -79,7 +79,7 @@ var readings = []struct {
 
 	{format.JSONL{}, "b a x", `{"a":9223372036854775807,"skip":{"n":[1,"\"}"]},"b":18446744073709551615}`, "[18446744073709551615,9223372036854775807,null]"},
 	{format.JSONL{}, "a", "\ufeff { \"a\" : -9223372036854775808 } \r\n\r\n{\"\\u0061\":\"\\ud83d\\ude00\\n\"}", "[-9223372036854775808]\n[\"😀\\n\"]"},
-	{format.JSONL{}, "* a", `{"z":[{"b":1,"a":2}],"a":1,"*":1.5e3,"a":true}`, `[{"*":1500,"z":[{"a":2,"b":1}]},true]`},
+	{format.JSONL{}, "* a", `{"z":[{"b":1,"a":2}],"a":1,"*":1.5e3,"a":true}`, `[{"z":[{"a":2,"b":1}],"*":1500},true]`},
 	{format.JSONL{}, "a", "{\"a\":1\n[1]\n{\"a\":01}\n{\"a\":1}x\n{\"b\":[1,]}\n{\"a\":1e999}\n{}", "1: the JSON is cut short\n2: the record is not a JSON object\n3: bad JSON at byte 6\n4: bad JSON at byte 8\n5: bad JSON\n6: bad JSON\n[null]"},
 	{format.JSONL{}, "a", `{"b":` + strings.Repeat("[", 100), "1: lists and objects nest more than 100 deep"},
 
@@ -94,7 +94,7 @@ var readings = []struct {
 	{format.CSV{}, "a", "1,2\n3,4\n", `bad header: no row names any of the fields ["a"]; the first row is "1,2"`},
 	{format.CSV{}, "a", "a,a\n3,4\n", `bad header by line 1: two columns are named "a"`},
 
-	{format.Logfmt{}, "n *", "n=1 s=\"a \\\"b\\\"\\n\" q=\"2\" url=/?a=b  flag none=\n\nplain words\na=\"open", "[1,{\"flag\":true,\"none\":null,\"q\":\"2\",\"s\":\"a \\\"b\\\"\\n\",\"url\":\"/?a=b\"}]\n3: the record has no key=value\n4: the value of a has no closing quote"},
+	{format.Logfmt{}, "n *", "n=1 s=\"a \\\"b\\\"\\n\" q=\"2\" url=/?a=b  flag none=\n\nplain words\na=\"open", "[1,{\"s\":\"a \\\"b\\\"\\n\",\"q\":\"2\",\"url\":\"/?a=b\",\"flag\":true,\"none\":null}]\n3: the record has no key=value\n4: the value of a has no closing quote"},
 
 	{format.Common{}, "", visit, `["10.0.0.1",null,"ann","2015-05-17T10:05:03Z","GET","/a b","HTTP/1.1",200,12]`},
 	{format.Common{}, "bytes", visit + "\r" + visit + "3\r", "[12]\n[123]"},

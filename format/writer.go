@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -24,22 +25,12 @@ func (w *Writer) Append(buf []byte, in *topology.Tuple) ([]byte, error) {
 	return w.AppendMembers(buf, w.Members(in))
 }
 
-// Members returns a tuple's fields, with the entries of topology.Rest in place of
-// that one. The next call reuses the slice.
+// Members returns a tuple's fields, with topology.Rest spread out as it describes.
+// The next call reuses the slice.
 func (w *Writer) Members(in *topology.Tuple) []Member {
-	fields, i := in.Fields(), 0
 	w.all = recycle(w.all)
-	for v := range in.Values() {
-		name, raw := fields[i], unbox(v)
-		if i++; name != topology.Rest || raw.Kind != batch.Map && raw.Kind != batch.Null {
-			w.all = append(w.all, Member{name, v})
-			continue
-		}
-		for key, item := range raw.Entries() {
-			if key == name || !slices.Contains(fields, key) {
-				w.all = append(w.all, Member{key, box(item)})
-			}
-		}
+	for name, v := range batch.Members(in.Fields(), (*flow.Tuple)(in).Values()) {
+		w.all = append(w.all, Member{name, box(v)})
 	}
 	return w.all
 }

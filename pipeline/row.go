@@ -1,9 +1,9 @@
 package pipeline
 
 import (
-	"maps"
 	"slices"
 
+	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -56,14 +56,7 @@ func withoutMembers(rest topology.Value, names []string) topology.Value {
 	if rest.IsNull() {
 		return rest
 	}
-	for name := range rest.Map() {
-		if slices.Contains(names, name) {
-			members := maps.Collect(rest.Map())
-			maps.DeleteFunc(members, func(name string, _ topology.Value) bool { return slices.Contains(names, name) })
-			return topology.Map(members)
-		}
-	}
-	return rest
+	return topology.Value(batch.Box(batch.Boxed(rest).Unbox().Marking(names)))
 }
 
 // A rowReader takes some fields out of tuples, in one pass over each.

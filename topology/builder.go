@@ -25,7 +25,8 @@ const (
 const DefaultStream = meta.DefaultStream
 
 // Rest names a field that holds, as a map, the members of a record that have no
-// field of their own. Readers fill it, and it is spread out again in JSON.
+// field of their own. Readers fill it, and writers spread it out again: in the
+// order of the record, and without the fields that it lacked and that are still null.
 const Rest = meta.Rest
 
 // A Topology is a graph of spouts and bolts being declared. Declaring never

@@ -179,7 +179,7 @@ func values(encoded string) iter.Seq[Value] {
 	}
 }
 
-// Map yields the keys and values of a map, in key order.
+// Map yields the keys and values of a map, in key order, or in the field Rest in its record's.
 func (v Value) Map() iter.Seq2[string, Value] {
 	v.must(batch.Map)
 	return func(yield func(string, Value) bool) {

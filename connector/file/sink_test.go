@@ -1,6 +1,7 @@
 package file_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -49,6 +50,39 @@ func TestSinkWritesATable(t *testing.T) {
 	}
 	if letters := k.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, `no column "surprise"`) {
 		t.Errorf("got the dead letters %v", letters)
+	}
+}
+
+func TestWholeRecordsAreCopiedAsTheyCame(t *testing.T) {
+	t.Parallel()
+	large := strings.Repeat("x", file.MaxLine-len(`{"z":""}`))
+	var wide strings.Builder
+	for n := 40; n > 0; n-- {
+		fmt.Fprintf(&wide, `"m%d":%[1]d,`, n)
+	}
+	for _, c := range []struct {
+		format interface {
+			format.Format
+			format.Writable
+		}
+		in, want string
+	}{
+		{format: format.JSONL{}, in: `{"z":1,"id":2,"a":null}` + "\n{}\n" + `{"y":[1],"id":null}` + "\n" + `{"z":"` + large + "\"}\n"},
+		{format.JSONL{}, `{"z":1,"id":1,"a":1,"z":2,"id":2}` + "\n", `{"z":2,"id":2,"a":1}` + "\n"},
+		{format.JSONL{}, `{"z":1,` + wide.String() + `"id":1,"z":2,"id":2}` + "\n", `{"z":2,` + wide.String() + `"id":2}` + "\n"},
+		{format.CSV{}, "z,ID,a\n1,2,\n3,4," + large + "\n", "z,id,a\n1,2,\n3,4," + large + "\n"},
+	} {
+		in, out := filepath.Join(t.TempDir(), "in"), filepath.Join(t.TempDir(), "out")
+		if err := os.WriteFile(in, []byte(c.in), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		topo := topology.New("test")
+		records := topo.Spout("in", file.Spout(file.Input{Path: in, Format: c.format, Fields: []string{"id", "lacking", topology.Rest}}))
+		topo.Bolt("out", file.Sink(file.Output{Path: out, Format: c.format})).Shuffle(records)
+		spatetest.Run(t, topo)
+		if got, want := contents(t, out), cmp.Or(c.want, c.in); got != want {
+			t.Errorf("got %d bytes, %.200q; want %d, %.200q", len(got), got, len(want), want)
+		}
 	}
 }
 

@@ -94,6 +94,25 @@ func TestStreamToStreamIsExactThroughARewindAndAnOutage(t *testing.T) {
 	}
 }
 
+func TestAnEntryMayHave8MiB(t *testing.T) {
+	server, client := start(t)
+	large := strings.Repeat("x", 8<<20)
+	for _, text := range []string{large + large[:1<<20], large} {
+		client.XAdd(t.Context(), &goredis.XAddArgs{Stream: "in", Values: []any{"text", text}})
+	}
+	topo := topology.New("test")
+	topo.Bolt("copy", StreamSink(Stream{URL: server.Secret, Stream: "out"})).Shuffle(topo.Spout("in", Spout(Source{URL: server.Secret, Stream: "in"})))
+	k := spatetest.Start(t, topo, "in")
+	testenv.Await(t, "the copy", func() bool { return client.XLen(t.Context(), "out").Val() > 0 })
+	k.Drain()
+	if entries := client.XRange(t.Context(), "out", "-", "+").Val(); len(entries) != 1 || entries[0].Values["text"] != large {
+		t.Errorf("got %.50v", entries)
+	}
+	if letters := k.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, "larger than 8 MiB") {
+		t.Errorf("got the dead letters %v", letters)
+	}
+}
+
 func TestTheSpoutPicksFieldsAndTellsWhatItMissed(t *testing.T) {
 	server, client := start(t)
 	add(t, client, 0, 5)

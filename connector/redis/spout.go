@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -178,8 +179,8 @@ func (r *reader) emit(entries []goredis.XMessage) error {
 		clear(r.values)
 		r.picker.Start(r.values[:len(r.picked())])
 		size := 1
-		for name, value := range entry.Values {
-			text, _ := value.(string)
+		for _, name := range slices.Sorted(maps.Keys(entry.Values)) { // The client has lost their order.
+			text, _ := entry.Values[name].(string)
 			r.picker.Set(name, topology.String(text))
 			size += len(name) + len(text) + 10 // With their lengths.
 		}

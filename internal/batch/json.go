@@ -4,14 +4,11 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/spate-stream/spate/internal/meta"
 )
 
 // MaxDepth bounds how deeply lists and maps read from JSON may nest.
@@ -57,21 +54,11 @@ func AppendJSON(buf []byte, v Value) []byte {
 	return append(buf, "null"...)
 }
 
-// AppendObject appends a tuple as a JSON object. The entries of a map in the field
-// meta.Rest become members, unless a field has the same name.
+// AppendObject appends a tuple's Members as a JSON object.
 func AppendObject(buf []byte, fields []string, values string) []byte {
 	buf = append(buf, '{')
-	for _, field := range fields {
-		var v Value
-		if v, values = Cut(values); field != meta.Rest || v.Kind != Map && v.Kind != Null {
-			buf = appendMember(buf, field, v)
-			continue
-		}
-		for name, member := range v.Entries() {
-			if name == meta.Rest || !slices.Contains(fields, name) {
-				buf = appendMember(buf, name, member)
-			}
-		}
+	for name, v := range Members(fields, values) {
+		buf = appendMember(buf, name, v)
 	}
 	return closeWith(buf, '}')
 }

@@ -92,7 +92,13 @@ func canonical(v Value) Value {
 		default:
 			return UintValue(uint64(f))
 		}
-	case List, Map:
+	case Map:
+		var entries []Entry
+		for key, item := range v.Entries() {
+			entries = append(entries, Entry{key, canonical(item)})
+		}
+		return MapValue(entries)
+	case List:
 		var buf []byte
 		for item := range Values(v.Str) {
 			buf = Append(buf, canonical(item))

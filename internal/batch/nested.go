@@ -45,13 +45,11 @@ func Values(s string) iter.Seq[Value] {
 	}
 }
 
-// Entries yields a Map's keys and values, in key order.
+// Entries yields a Map's keys and values: in key order, or as record.go describes.
 func (v Value) Entries() iter.Seq2[string, Value] {
 	return func(yield func(string, Value) bool) {
-		for rest := v.Str; rest != ""; {
-			var key, value Value
-			key, rest = Cut(rest)
-			if value, rest = Cut(rest); !yield(key.Str, value) {
+		for key, value := range v.pairs {
+			if key.Kind == String && !yield(key.Str, value) {
 				return
 			}
 		}

@@ -19,7 +19,7 @@ import (
 //	0xc5       float: 8 bytes, little-endian
 //	0xc6       time: varint seconds and uvarint nanoseconds since 1970
 //	0xc7-0xcb  uvarint length, then: a long string; bytes; a list's values;
-//	           a map's string keys and values in key order; a codec's name, as
+//	           a map's string keys and values (see also record.go); a codec's name, as
 //	           a string value, and its bytes
 const (
 	tagSmallInt = 0x80
