@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -279,7 +280,13 @@ func (b *bolt) emit(c *child, m *message) error {
 		return err
 	}
 	b.targets = b.targets[:0]
-	b.out.Anchored(b.anchors...).Stream(m.stream).Direct(m.task).Noting(&b.targets).Emit(m.tuple...)
+	if len(b.anchors) == 0 || format.Fits(m.tuple) {
+		b.out.Anchored(b.anchors...).Stream(m.stream).Direct(m.task).Noting(&b.targets).Emit(m.tuple...)
+	} else {
+		for _, t := range b.anchors {
+			b.out.Reject(t, errTooLarge)
+		}
+	}
 	if m.wantsReply() {
 		c.send(func(buf []byte) []byte { return appendTaskIDs(buf, b.targets) })
 	}

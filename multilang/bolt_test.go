@@ -32,6 +32,20 @@ func TestEveryTupleGoesThroughOnce(t *testing.T) {
 	wantNoTrouble(t, k)
 }
 
+func TestAnEmitPast8MiBSetsItsTupleAside(t *testing.T) {
+	t.Parallel()
+	topo, _ := splitter(pystorm(t, "bolt.py"))
+	k := spatetest.Start(t, topo)
+	feed(k, "before", fmt.Sprint("!grow ", 9<<20), "after")
+	k.End()
+	if letters := k.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, "8 MiB") {
+		t.Errorf("got the dead letters %v", letters)
+	}
+	if got := words(k); len(got) != 2 || got["before"] != 1 || got["after"] != 1 {
+		t.Errorf("got %.20v", got)
+	}
+}
+
 func TestValuesKeepTheirTypes(t *testing.T) {
 	t.Parallel()
 	topo, _ := splitter(pystorm(t, "bolt.py"))

@@ -18,6 +18,8 @@ import (
 // doubles each time.
 const minBackoff, maxBackoff = 10 * time.Millisecond, 2 * time.Second
 
+var errTooLarge = errors.New("the child emitted a tuple of more than 8 MiB")
+
 // A role is what differs between spouts and bolts. Its methods are called one at a time.
 type role interface {
 	// greet is called when a child has answered the handshake. It must send

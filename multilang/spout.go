@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -141,12 +142,20 @@ func (s *spout) forward() error {
 		}
 		values := taken.values
 		for _, r := range taken.records {
-			if err := s.out.ID(r.id).Stream(r.stream).Direct(r.direct).Emit(values[:r.fields]...); err != nil {
+			if err := s.emit(r, values[:r.fields]); err != nil {
 				return err
 			}
 			values = values[r.fields:]
 		}
 	}
+}
+
+// emit makes a dead letter of a record that is too large, which the child would only send again.
+func (s *spout) emit(r record, values []topology.Value) error {
+	if !format.Fits(values) {
+		return s.out.ID(r.id).Reject(errTooLarge, topology.List(values...).String())
+	}
+	return s.out.ID(r.id).Stream(r.stream).Direct(r.direct).Emit(values...)
 }
 
 // drive sends a round of commands whenever the child has answered the last.

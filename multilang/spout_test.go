@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/spate-stream/spate/internal/flow"
@@ -58,6 +59,21 @@ func TestASpoutHearsOfItsRecordsByItsOwnIDs(t *testing.T) {
 				t.Errorf("got the fails %v, want %v", got, kind.fails)
 			}
 		})
+	}
+}
+
+func TestASpoutsRecordMayHave8MiB(t *testing.T) {
+	t.Parallel()
+	c := pystorm(t, "spout.py")
+	c.Conf["count"], c.Conf["sizes"] = topology.Int(2), topology.List(topology.Int(9<<20), topology.Int(8<<20))
+	k := numbers(t, multilang.LoggedSpout(c), discard)
+	testenv.Await(t, "both acks", func() bool { return len(notes(k, "numbers", "ack")) == 2 })
+	k.Drain()
+	if got := k.Emitted("numbers"); len(got) != 1 || len(got[0].String("n")) != 8<<20 {
+		t.Errorf("got %d records", len(got))
+	}
+	if letters := k.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, "8 MiB") {
+		t.Errorf("got the dead letters %.300v", letters)
 	}
 }
 

@@ -50,6 +50,16 @@ func testTopology(t *testing.T, db database) {
 	}
 }
 
+func testLargestRow(t *testing.T, db database) {
+	db.query(t, `CREATE TABLE large (text text)`)
+	topo := topology.New("test")
+	topo.Bolt("table", Sink(Table{URL: db.Secret, Name: "large"})).Shuffle(topo.Spout("in", topology.HTTP{}).Emits("text"))
+	k := spatetest.Start(t, topo)
+	k.Feed("in", topology.String(strings.Repeat("x\"", 4<<20)))
+	k.End()
+	db.want(t, `SELECT text = repeat('x"', 4 << 20) FROM large`, "t")
+}
+
 func TestMistakesAreReportedTogether(t *testing.T) {
 	topo := topology.New("test")
 	in := topo.Spout("in", topology.HTTP{}).Emits("name", "count")

@@ -185,5 +185,6 @@ func TestWriter(t *testing.T) {
 		}
 	})
 
+	t.Run("a row may have 8 MiB", func(t *testing.T) { testLargestRow(t, db) })
 	t.Run("a topology is exact through a rewind and an outage", func(t *testing.T) { testTopology(t, db) })
 }

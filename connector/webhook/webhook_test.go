@@ -142,6 +142,21 @@ func TestAKeyStaysWithItsTupleThroughARewind(t *testing.T) {
 	}
 }
 
+func TestABodyMayHave8MiB(t *testing.T) {
+	rc := &receiver{answer: func(http.ResponseWriter, *http.Request, string, int) {}}
+	t.Parallel()
+	server := httptest.NewServer(rc)
+	defer server.Close()
+	topo, large := topology.New("test"), strings.Repeat("x", 8<<20)
+	topo.Bolt("hook", webhook.Sink(webhook.Endpoint{URL: constant(server.URL)})).Shuffle(topo.Spout("in", topology.HTTP{}).Emits("text"))
+	k := spatetest.Start(t, topo)
+	k.Feed("in", topology.String(large))
+	k.End()
+	if got := rc.got(); len(got) != 1 || got[0].body != `{"text":"`+large+`"}` {
+		t.Errorf("got %.50v", got)
+	}
+}
+
 func TestMistakes(t *testing.T) {
 	err := webhook.Endpoint{Concurrency: -1, Headers: map[string]func() (string, error){"a b": constant(""), "idempotency-key": constant("")}}.Validate()
 	for _, want := range []string{"no URL", "concurrency is -1", `"a b"`, `"idempotency-key"`} {

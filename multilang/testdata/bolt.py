@@ -66,6 +66,9 @@ class Split(pystorm.Bolt):
     def do_sleep(self, tup, seconds):
         time.sleep(float(seconds))
 
+    def do_grow(self, tup, size):
+        self.emit(["x" * int(size)])
+
     def do_stray(self, tup):
         self.emit([1], stream="nowhere")
 

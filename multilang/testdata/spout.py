@@ -8,6 +8,7 @@ import pystorm
 class Numbers(pystorm.ReliableSpout):
     def initialize(self, conf, context):
         self.numbers = iter(range(conf["count"]))
+        self.sizes = conf.get("sizes")
         self.crash_at = conf.get("crash.at")
         self.max_pending = conf.get("topology.max.spout.pending", float("inf"))
 
@@ -19,7 +20,7 @@ class Numbers(pystorm.ReliableSpout):
         if n == self.crash_at and not os.path.exists(marker):
             os.mkdir(marker)
             os._exit(3)
-        self.emit([n], tup_id=n if n % 2 == 0 else str(n))
+        self.emit(["x" * self.sizes[n] if self.sizes else n], tup_id=n if n % 2 == 0 else str(n))
         if len(self.unacked_tuples) > self.max_pending:
             self.note("pending", len(self.unacked_tuples))
 
