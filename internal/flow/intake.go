@@ -8,6 +8,8 @@ import (
 	"iter"
 	"sync"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/spate-stream/spate/acker"
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/meta"
@@ -18,6 +20,8 @@ const (
 	// A group is what one sync of the log covers, so a logged spout's is larger.
 	groupBytes, loggedGroupBytes = 128 << 10, 2 << 20
 	maxCursor                    = 64 << 10
+	// A buffer of ownLines bytes shares no cache line with another.
+	ownLines = 256
 	// maxOutcomes bounds the acks that wait for a slow callback.
 	maxOutcomes = 1 << 16
 )
@@ -54,6 +58,8 @@ type Group struct {
 // An Intake gathers a spout's records into groups. It holds one group's worth,
 // and then blocks the spout. Any goroutine may use it.
 type Intake struct {
+	_ cpu.CacheLinePad // It is written for each record, as its neighbours on other cores may be.
+
 	// Gate, unless nil, is called before each Put, and may block. It is set before the spout starts.
 	Gate func()
 
@@ -90,11 +96,13 @@ type Intake struct {
 	onCommit         func(cursor []byte)
 	// committed is the cursor that onCommit is yet to be given.
 	committed []byte
+
+	_ cpu.CacheLinePad
 }
 
 // NewIntake returns the intake of a spout task. It is paused, and not yet started.
 func NewIntake(task *Task, kind meta.SpoutKind) *Intake {
-	in := &Intake{task: task, kind: kind, limit: groupBytes, group: &Group{}, paused: true}
+	in := &Intake{task: task, kind: kind, limit: groupBytes, group: &Group{}, paused: true, scratch: make([]byte, 0, ownLines)}
 	if kind.HasLog() {
 		in.limit = loggedGroupBytes
 	}
@@ -120,7 +128,7 @@ func (in *Intake) Attach(streams Streams) { in.change(func() { in.streams = stre
 func (in *Intake) Start(at meta.Offset, cursors map[string][]byte) {
 	in.change(func() {
 		in.taken, in.accepted, in.ready = at, at, true
-		in.cursor = bytes.Clone(cursors[sourceCursor])
+		in.cursor = append(make([]byte, 0, ownLines), cursors[sourceCursor]...)
 		in.producers.load(cursors)
 	})
 }
@@ -145,7 +153,7 @@ func (in *Intake) Task() *Task { return in.task }
 func (in *Intake) Cursor() []byte {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return bytes.Clone(in.cursor)
+	return append([]byte(nil), in.cursor...)
 }
 
 func (in *Intake) blocked() bool {

@@ -88,13 +88,7 @@ func (in *Intake) Deliver(report func(error), idle func()) {
 		if len(due) == 0 && cursor == nil {
 			return
 		}
-		for _, o := range due {
-			callback := onFail
-			if o.Acked {
-				callback = onAck
-			}
-			call(callback, o.ID, report)
-		}
+		tell(due, onAck, onFail, report)
 		in.mu.Lock()
 		in.calling, in.failing = false, false
 		caughtUp := len(due) > 0 && len(in.outcomes) == 0
@@ -102,17 +96,31 @@ func (in *Intake) Deliver(report func(error), idle func()) {
 		if caughtUp {
 			idle()
 		}
-		if cursor != nil {
-			call(onCommit, cursor, report)
+		if cursor != nil && onCommit != nil {
+			if err := Catch(func() error { onCommit(cursor); return nil }); err != nil {
+				report(err)
+			}
 		}
 	}
 }
 
-func call[T any](callback func(T), arg T, report func(error)) {
-	if callback == nil {
-		return
-	}
-	if err := Catch(func() error { callback(arg); return nil }); err != nil {
-		report(err)
+// tell calls back for each outcome, and after a panic goes on with the next.
+func tell(due []acker.Outcome, onAck, onFail func(id uint64), report func(error)) {
+	for len(due) > 0 {
+		err := Catch(func() error {
+			for len(due) > 0 {
+				o, callback := due[0], onFail
+				if due = due[1:]; o.Acked {
+					callback = onAck
+				}
+				if callback != nil {
+					callback(o.ID)
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			report(err)
+		}
 	}
 }
