@@ -4,8 +4,9 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"errors"
-	"slices"
+	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -42,15 +43,38 @@ func FuzzJSONL(f *testing.F) {
 	f.Add(`{"a":-0,"b":-0.0,"c":18446744073709551616,"d":"\ud800"} `)
 	f.Fuzz(func(t *testing.T, record string) {
 		got, err := decode(t, format.JSONL{}, record, topology.Rest)
-		if _, skipping := decode(t, format.JSONL{}, record, "none"); (err == nil || skipping == nil) && !json.Valid([]byte(record)) {
+		_, skipping := decode(t, format.JSONL{}, record, "none")
+		if (err == nil || skipping == nil) && !json.Valid([]byte(record)) {
 			t.Fatal("took what is not JSON")
 		}
 		want, wantErr := batch.ReadJSON(jsontext.NewDecoder(strings.NewReader(record)))
 		if wantErr != nil || want.Kind != batch.Map || !json.Valid([]byte(record)) {
 			return
 		}
-		if err != nil || batch.Boxed(topology.Map(maps.Collect(got[0].Map()))).Unbox() != want || batch.Count(batch.Boxed(got[0]).Unbox().Str) != batch.Count(want.Str) {
+		if err = errors.Join(err, skipping); err != nil || batch.Boxed(topology.Map(maps.Collect(got[0].Map()))).Unbox() != want || batch.Count(batch.Boxed(got[0]).Unbox().Str) != batch.Count(want.Str) {
 			t.Fatalf("got %v, %v, want %s", got, err, batch.AppendJSON(nil, want))
+		}
+	})
+}
+
+// FuzzJSONLAfter checks that what a parser has seen makes no difference to the next record.
+func FuzzJSONLAfter(f *testing.F) {
+	f.Add(event, event)
+	f.Add(`{"a":1,"b":2}`, `{"b":2,"a":1,"b":3}`)
+	f.Add(`{"a":1,"b":2}`, `{"a":1{"a":2}`)
+	f.Add(`{ "\u0061" :1,"`+strings.Repeat("n", 200)+`":2,"b":3}`, `{ "\u0061" : 5,"`+strings.Repeat("m", 200)+`":6,"b":`)
+	f.Fuzz(func(t *testing.T, before, record string) {
+		for _, fields := range [][]string{{"b"}, {"a", topology.Rest}} {
+			d, err := format.NewDecoder(format.JSONL{}, fields)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for _, record := range []string{before, record, record} {
+				got, err := d.Decode(record)
+				if want, wantErr := decode(t, format.JSONL{}, record, fields...); !slices.Equal(got, want) || fmt.Sprint(err) != fmt.Sprint(wantErr) {
+					t.Fatalf("%q: got %v, %v, want %v, %v", record, got, err, want, wantErr)
+				}
+			}
 		}
 	})
 }

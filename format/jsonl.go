@@ -21,7 +21,7 @@ func (JSONL) Fields() []string { return nil }
 
 // NewParser implements Format.
 func (JSONL) NewParser(fields []string) (Parser, error) {
-	return &jsonParser{Picker: *NewPicker(fields)}, nil
+	return &jsonParser{Picker: *NewPicker(fields), leads: map[string]*lead{}}, nil
 }
 
 // AppendRecord implements Writable.
@@ -49,7 +49,27 @@ type jsonParser struct {
 	// entries is a stack of the members of the nested objects that are open.
 	entries []batch.Entry
 	quoted  []byte
+	// leads are those seen so far, by their text. first comes before a record's own.
+	leads map[string]*lead
+	first lead
+	// stray is the current lead, if it is not among leads.
+	stray lead
 }
+
+// A lead is the text before the value of one of a record's members, such as
+// `,"name":`. Records mostly have their members in the same order, so a parser
+// first compares the text with the lead that came next the last time.
+type lead struct {
+	text, name string
+	place      int
+	next       *lead
+}
+
+// The bounds of the leads that a parser remembers.
+const (
+	maxLeads      = 1024
+	maxLeadLength = 128
+)
 
 func (p *jsonParser) Parse(record string, values []topology.Value) error {
 	p.text, p.err = record, nil
@@ -61,15 +81,15 @@ func (p *jsonParser) Parse(record string, values []topology.Value) error {
 		return errors.New("the record is not a JSON object; JSON Lines has one whole object on each line")
 	}
 	p.Start(values)
-	i, more := p.open(i, '}', 1)
-	for more {
-		var name string
+	for l := &p.first; ; {
+		if next := l.next; next != nil && strings.HasPrefix(record[i:], next.text) {
+			l, i = next, i+len(next.text)
+		} else if l, i = p.lead(i, l); l == nil {
+			break
+		}
 		var v batch.Value
-		name, i = p.name(i, true)
-		place := p.place(name)
-		v, i = p.value(i, place != unwanted, 1)
-		p.put(place, name, v)
-		i, more = p.next(i, '}')
+		v, i = p.value(i, l.place != unwanted, 1)
+		p.put(l.place, l.name, v)
 	}
 	if i, _ = p.peek(i); i < len(record) {
 		p.fail(i, "the end of the line")
@@ -77,6 +97,36 @@ func (p *jsonParser) Parse(record string, values []topology.Value) error {
 	p.Finish()
 	p.entries, p.quoted = recycle(p.entries), recycle(p.quoted)
 	return p.err
+}
+
+// lead reads the lead that follows last, or returns nil at the end of the record.
+func (p *jsonParser) lead(start int, last *lead) (*lead, int) {
+	var i int
+	var more bool
+	if last == &p.first {
+		i, more = p.open(start, '}', 1)
+	} else {
+		i, more = p.next(start, '}')
+	}
+	if !more {
+		return nil, i
+	}
+	name, i := p.name(i, true)
+	if p.err != nil {
+		return nil, i
+	}
+	text := p.text[start:i]
+	l := p.leads[text]
+	if l == nil {
+		if len(p.leads) == maxLeads || len(text) > maxLeadLength {
+			p.stray.name, p.stray.place = name, p.place(name)
+			return &p.stray, i
+		}
+		l = &lead{text: strings.Clone(text), name: strings.Clone(name), place: p.place(name)}
+		p.leads[l.text] = l
+	}
+	last.next = l
+	return l, i
 }
 
 func (p *jsonParser) fail(i int, want string) int {
@@ -177,28 +227,53 @@ func (p *jsonParser) number(i int, keep bool) (v batch.Value, next int) {
 }
 
 func (p *jsonParser) string(i int, keep bool) (string, int) {
-	s, escaped := p.text, false
+	s := p.text
 	end := skipPlain(s, i+1)
-	for ; end+1 < len(s) && s[end] == '\\'; end = skipPlain(s, end+2) {
-		escaped = true
+	if end < len(s) && s[end] == '"' {
+		return s[i+1 : end], end + 1
+	}
+	for end+1 < len(s) && s[end] == '\\' {
+		n := escapeLength(s[end:])
+		if n == 0 {
+			return "", p.fail(end, "a valid escape")
+		}
+		end = skipPlain(s, end+n)
 	}
 	if end >= len(s) || s[end] != '"' {
 		return "", p.fail(end, "a closing quote")
 	}
-	if !escaped {
-		return s[i+1 : end], end + 1
+	if !keep {
+		return "", end + 1
 	}
 	mark := len(p.scratch)
 	p.quoted = append(p.quoted[:0], s[i:end+1]...)
 	unquoted, err := jsontext.AppendUnquote(p.scratch, p.quoted)
 	if err != nil {
-		return "", p.fail(i, "a string with valid escapes")
+		return "", p.fail(i, "a string with no half of a surrogate pair alone")
 	}
-	if p.scratch = unquoted; !keep {
-		p.scratch = unquoted[:mark]
-	}
+	p.scratch = unquoted
 	return p.keep(mark), end + 1
 }
+
+// escapeLength returns the length of the escape with which s starts, or 0.
+func escapeLength(s string) int {
+	switch s[1] {
+	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
+		return 2
+	case 'u':
+		if len(s) >= 6 && isHex[s[2]] && isHex[s[3]] && isHex[s[4]] && isHex[s[5]] {
+			return 6
+		}
+	}
+	return 0
+}
+
+var isHex = func() (is [256]bool) {
+	for _, c := range "0123456789abcdefABCDEF" {
+		is[c] = true
+	}
+	return is
+}()
 
 // skipPlain returns the index of the first quote, backslash or control character
 // from i on. It looks at eight bytes at a time.
