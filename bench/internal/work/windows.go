@@ -1,12 +1,6 @@
 package work
 
 import (
-	"bufio"
-	"errors"
-	"fmt"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spate-stream/spate/bench/internal/auction"
@@ -14,58 +8,6 @@ import (
 
 // A cell is one key in one window.
 type cell struct{ end, key int64 }
-
-// Ads returns the Yahoo streaming benchmark, on n events. Its input is a new
-// folder under dir, with campaigns.csv and two files of events that cover the same time.
-func Ads(dir string, n int) (Work, error) {
-	const campaigns, adsEach, start, perMillisecond = 100, 10, 1_700_000_000_000, 20
-	dir, err := os.MkdirTemp(dir, "ads-")
-	if err != nil {
-		return Work{}, err
-	}
-	r := random()
-	ids, ads := uuids(r, campaigns), uuids(r, campaigns*adsEach)
-	table := []byte("ad_id,campaign_id\n")
-	for i, ad := range ads {
-		table = fmt.Appendf(table, "%s,%s\n", ad, ids[i/adsEach])
-	}
-	err = os.WriteFile(filepath.Join(dir, "campaigns.csv"), table, 0o600)
-
-	others, views := uuids(r, 10_000), map[cell]int{}
-	adTypes, eventTypes := []string{"banner", "modal", "sponsored-search", "mail", "mobile"}, []string{"view", "click", "purchase"}
-	for task := range auction.Tasks {
-		file, createErr := os.Create(filepath.Join(dir, fmt.Sprintf("events-%d.jsonl", task)))
-		if createErr != nil {
-			return Work{}, createErr
-		}
-		out := bufio.NewWriterSize(file, 1<<20)
-		for i := task; i < n; i += auction.Tasks {
-			ad, kind, at := r.IntN(len(ads)), pick(r, eventTypes), start+int64(i/perMillisecond)-r.Int64N(1000)
-			fmt.Fprintf(out, `{"user_id":"%s","page_id":"%s","ad_id":"%s","ad_type":"%s","event_type":"%s","event_time":%d,"ip_address":"192.0.2.1"}`+"\n",
-				pick(r, others), pick(r, others), ads[ad], pick(r, adTypes), kind, at)
-			if kind == "view" {
-				views[cell{windowEnd(at, auction.Window), int64(ad / adsEach)}]++
-			}
-		}
-		// The sync keeps the writing of the input out of the first run.
-		err = errors.Join(err, out.Flush(), file.Sync(), file.Close())
-	}
-	w := Work{Job: "ads", Input: dir, Items: n}
-	for c, count := range views {
-		w.want = append(w.want, result(c.end, `"campaign_id":%q,"views":%d`, ids[c.key], count))
-	}
-	return w, err
-}
-
-func uuids(r *rand.Rand, n int) []string {
-	ids := make([]string, n)
-	for i := range ids {
-		ids[i] = fmt.Sprintf("%08x-%04x-%04x-%04x-%012x", r.Uint32(), r.IntN(1<<16), r.IntN(1<<16), r.IntN(1<<16), r.Int64N(1<<48))
-	}
-	return ids
-}
-
-func pick(r *rand.Rand, from []string) string { return from[r.IntN(len(from))] }
 
 // HotItems returns Nexmark's query 5 on n bids. The answer is how many bids the
 // hottest auction had in each sliding window; it is not named, since several may tie.
