@@ -19,7 +19,7 @@ import (
 
 type lookupSettings struct {
 	Table    string   `yaml:"table,required" doc:"A file, which is uploaded with the pipeline. A relative path starts at the pipeline's folder."`
-	Format   Format   `yaml:"format" doc:"The table's format. The default is jsonl for .jsonl and .ndjson, and else csv."`
+	Format   Format   `yaml:"format" doc:"The table's format. The default is jsonl for .jsonl, .ndjson and .json, and else csv."`
 	Encoding string   `yaml:"encoding" doc:"The table's, if it has no byte-order mark. The default is UTF-8."`
 	By       []string `yaml:"by,required" doc:"The fields to look up."`
 	Key      []string `yaml:"key" doc:"The columns that hold them. The default is those of the same names."`
@@ -101,7 +101,7 @@ func describeKey(row []topology.Value, places []int) string {
 // readTable reads the step's table, and fills in the default of c.Add.
 func (s *Step) readTable(c *lookupSettings) table {
 	var fallback format.Format = format.CSV{}
-	if ext := filepath.Ext(strings.TrimSuffix(c.Table, ".gz")); ext == ".jsonl" || ext == ".ndjson" {
+	if ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(c.Table), ".gz")); ext == ".jsonl" || ext == ".ndjson" || ext == ".json" {
 		fallback = format.JSONL{}
 	}
 	in := file.Input{Path: s.Bring(&c.Table), Encoding: s.encoding(&c.Encoding)}
@@ -131,26 +131,54 @@ func (s *Step) readTable(c *lookupSettings) table {
 		return nil
 	}
 
-	in.Fields = union(c.Key, c.Add)
-	rows, key, added := table{}, indexes(c.Key, in.Fields), indexes(c.Add, in.Fields)
-	err = in.Each(func(values []topology.Value) error {
-		if slices.ContainsFunc(key, func(place int) bool { return values[place].IsNull() }) {
-			return nil
-		}
-		row, k := make([]topology.Value, len(added)), string(appendTableKey(nil, values, key))
-		for i, place := range added {
-			row[i] = values[place]
-		}
-		if other, taken := rows[k]; taken && !slices.Equal(other, row) {
-			return fmt.Errorf("the table has two different rows for %s", describeKey(values, key))
-		}
-		rows[k] = row
-		return nil
-	})
+	rows, err := readRows(in, c)
 	if err != nil {
 		report(err)
 	}
 	return rows
+}
+
+func readRows(in file.Input, c *lookupSettings) (table, error) {
+	in.Fields = union(c.Key, c.Add)
+	rows, key, added := table{}, indexes(c.Key, in.Fields), indexes(c.Add, in.Fields)
+	each := func(f func(k string, row, values []topology.Value) error) error {
+		return in.Each(func(values []topology.Value) error {
+			if slices.ContainsFunc(key, func(place int) bool { return values[place].IsNull() }) {
+				return nil
+			}
+			row := make([]topology.Value, len(added))
+			for i, place := range added {
+				row[i] = values[place]
+			}
+			return f(string(appendTableKey(nil, values, key)), row, values)
+		})
+	}
+	csv, isCSV := in.Format.(format.CSV)
+	typed := false
+	err := each(func(k string, row, values []topology.Value) error {
+		inferred := isCSV && slices.ContainsFunc(key, func(place int) bool { return values[place].Kind() != topology.KindString })
+		if other, taken := rows[k]; taken && !slices.Equal(other, row) {
+			var hint string
+			if inferred {
+				hint = fmt.Sprintf("; if they are codes such as 3.1 and 3.10, give it format: {csv: {text: [%s]}}", strings.Join(c.Key, ", "))
+			}
+			return fmt.Errorf("the table has two different rows for %s%s", describeKey(values, key), hint)
+		}
+		rows[k], typed = row, typed || inferred
+		return nil
+	})
+	if err != nil || !typed {
+		return rows, err
+	}
+	// A cell such as 3.10 was read as the number 3.1, and must be found by its own text too.
+	csv.Text = union(csv.Text, c.Key)
+	in.Format = csv
+	return rows, each(func(k string, row, _ []topology.Value) error {
+		if _, taken := rows[k]; !taken {
+			rows[k] = row
+		}
+		return nil
+	})
 }
 
 // columnsOf returns the names that any of a table's records has.
@@ -164,10 +192,11 @@ func columnsOf(in file.Input) (columns []string, err error) {
 		return columns, nil
 	}
 	in.Fields = []string{topology.Rest}
+	seen := map[string]bool{}
 	err = in.Each(func(values []topology.Value) error {
 		for name := range values[0].Map() {
-			if !slices.Contains(columns, name) {
-				columns = append(columns, name)
+			if !seen[name] {
+				columns, seen[name] = append(columns, name), true
 			}
 		}
 		return nil
