@@ -170,10 +170,7 @@ func settleFields(steps []*Step) {
 // require passes back the fields that are needed of a step, as far as a header. Where
 // inputs are merged, any of them may lack a field, so none is needed.
 func (s *Step) require() {
-	var needed []string
-	for _, st := range s.chosen() {
-		needed = union(needed, st.needed)
-	}
+	needed := s.needed()
 	for _, in := range s.inputs {
 		if joined := in.names != nil; len(s.inputs) > 1 && !joined {
 			return
@@ -183,11 +180,19 @@ func (s *Step) require() {
 		}
 	}
 	if s.table != nil {
-		if t := s.spoutSettings.EventTime; t != nil {
-			needed = union(needed, []string{t.Field})
-		}
 		s.table.Required = without(needed, s.optional)
 	}
+}
+
+// needed returns the fields of the step's output that can come from nowhere else.
+func (s *Step) needed() (needed []string) {
+	for _, st := range s.chosen() {
+		needed = union(needed, st.needed)
+	}
+	if c := s.spoutSettings; c != nil && c.EventTime != nil {
+		needed = union(needed, []string{c.EventTime.Field})
+	}
+	return needed
 }
 
 // wanted returns what later steps use of the step's output, which is never nothing.

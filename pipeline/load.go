@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spate-stream/spate/internal/bundle"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/topology"
 )
@@ -20,6 +21,7 @@ type Pipeline struct {
 	Topology *topology.Topology
 
 	loader *loader
+	steps  []*Step
 	graph  meta.Graph
 }
 
@@ -57,6 +59,8 @@ type loader struct {
 	bringsFolder bool
 	// stdin is the spout that reads standard input.
 	stdin *Step
+	// firstRead has the place at which each field is first read.
+	firstRead map[string]place
 }
 
 // Load reads a pipeline file, taking its variables from the environment. If the file
@@ -89,7 +93,7 @@ func (r *Registry) loadFile(path string, v venue) (*Pipeline, error) {
 }
 
 func (r *Registry) load(o origin, v venue, variable func(string) (string, bool)) (*Pipeline, error) {
-	l := &loader{origin: o, venue: v, folder: "."}
+	l := &loader{origin: o, venue: v, folder: ".", firstRead: map[string]place{}}
 	l.decoder = decoder{registry: r, mistakes: &Mistakes{File: o.File}, variable: variable, places: map[any]place{}, failed: map[any]bool{}, dir: o.Dir}
 	if v != inWorker {
 		l.folder = filepath.Dir(l.absolute(o.File))
@@ -120,7 +124,19 @@ func (r *Registry) load(o origin, v venue, variable func(string) (string, bool))
 	if err := l.mistakes.orNil(); err != nil {
 		return nil, err
 	}
-	return &Pipeline{Topology: t, loader: l, graph: program.Graph}, nil
+	return &Pipeline{Topology: t, loader: l, steps: steps, graph: program.Graph}, nil
+}
+
+// Warnings returns what may be wrong with the pipeline, though it can run. It looks
+// at the start of each input that this machine has.
+func (p *Pipeline) Warnings() (warnings []string) {
+	for _, s := range p.steps {
+		warnings = append(warnings, s.doubts()...)
+	}
+	if l := p.loader; l.venue == forCluster && l.bringsFolder && len(l.document.Include) == 0 && bundle.Shared(l.folder) {
+		warnings = append(warnings, l.folder+" holds much else, so only the files that commands name are uploaded; list any others with include: [FILE, FOLDER]")
+	}
+	return warnings
 }
 
 func (s *Step) isSink() bool { return len(s.streams) == 0 }

@@ -46,6 +46,9 @@ func (r *Registry) Run(path string) error {
 	if err != nil {
 		return err
 	}
+	for _, warning := range p.Warnings() {
+		fmt.Fprintln(os.Stderr, "warning:", warning)
+	}
 	if s := p.loader.stdin; s != nil {
 		fmt.Fprintf(os.Stderr, "with no cluster, %s reads JSON Lines from standard input until it ends\n", s.name)
 	}

@@ -1,10 +1,12 @@
 package pipeline
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"github.com/spate-stream/spate/connector/file"
 	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/internal/suggest"
 	"github.com/spate-stream/spate/topology"
@@ -41,6 +43,8 @@ type Step struct {
 	// are needed of it and not optional.
 	table    *format.CSV
 	optional []string
+	// sample is a spout's files, if only their records can say which fields they have.
+	sample *file.Input
 
 	// streams starts with those that have the step's Output.
 	streams []*stream
@@ -147,6 +151,9 @@ func (s *Step) readColumns(fields *[]string, inputs []*input) []string {
 func (s *Step) read(setting any, name string, inputs []*input) {
 	if has := shapeOf(inputs); s.checkFieldAt(setting, name) && !has.has(name) {
 		s.Mistake(setting, "%s has no field %q%s", describeInputs(inputs), name, suggest.Ending(name, has.names))
+	}
+	if _, ok := s.firstRead[name]; !ok {
+		s.firstRead[name] = cmp.Or(s.places[setting], s.at)
 	}
 	for _, in := range inputs {
 		in.reads.add(name)

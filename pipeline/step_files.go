@@ -30,6 +30,9 @@ func planFileSpout(s *Step, c *fileSpoutSettings) Spout {
 	if !s.broken {
 		s.Check(&c.Path, in.Validate())
 	}
+	if output.Open && s.table == nil && c.Node == "" && in.Path != file.Standard {
+		s.sample = &in
+	}
 	return fileSpout(in, output)
 }
 

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rogpeppe/go-internal/txtar"
+
 	"github.com/spate-stream/spate/format"
 	"github.com/spate-stream/spate/internal/local"
 	"github.com/spate-stream/spate/internal/testenv"
@@ -197,5 +199,30 @@ bolts:
 		if kit.Drain(); !strings.Contains(fmt.Sprint(kit.Query("totals", "odd")), `"n":25`) {
 			t.Errorf("got %v", kit.Query("totals"))
 		}
+	}
+}
+
+func TestAFieldThatTheFirstRecordsLackIsDoubted(t *testing.T) {
+	t.Chdir(t.TempDir())
+	err := txtar.Write(txtar.Parse([]byte(`
+-- in.jsonl --
+{"user": {"id": 1}, "amount": 2}
+{"user": {"id": 2}, "rare": null}
+-- p.yaml --
+spouts: {in: {file: {path: "*.jsonl", format: jsonl}}}
+bolts:
+  made: {from: in, map: {twice: amont * 2, odd: rare}}
+  totals: {from: made, aggregate: {by: user.id, compute: {total: sum(twice)}}}
+`)), ".")
+	p, loadErr := pipeline.NewRegistry().Load("p.yaml")
+	if err != nil || loadErr != nil {
+		t.Fatal(err, loadErr)
+	}
+	want := []string{
+		`p.yaml:3:33: the first records of "in" have no field "amont"; did you mean "amount"?`,
+		`p.yaml:4:40: the first records of "in" have no field "user.id"; only an expression looks into user, as in map: {inner: user.id}`,
+	}
+	if got := p.Warnings(); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -84,14 +84,6 @@ func (p *Pipeline) Describe() (workerapi.Description, error) {
 	return workerapi.Description{Protocol: workerapi.Protocol, Graph: p.graph, Include: files}, err
 }
 
-// Warning returns what to tell someone who is about to submit the pipeline, or "".
-func (p *Pipeline) Warning() string {
-	if l := p.loader; l.bringsFolder && len(l.document.Include) == 0 && bundle.Shared(l.folder) {
-		return fmt.Sprintf("%s holds much else, so only the files that commands name are uploaded; list any others with include: [FILE, FOLDER]", l.folder)
-	}
-	return ""
-}
-
 // loadUploaded loads the pipeline in a worker's working directory.
 func (r *Registry) loadUploaded() (*Pipeline, error) {
 	data, err := os.ReadFile(originName)

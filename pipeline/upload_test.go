@@ -57,7 +57,7 @@ func uploads(t *testing.T, path string) (names []string, warning string, err err
 			names = append(names, f.Name)
 		}
 	}
-	return names, p.Warning(), err
+	return names, strings.Join(p.Warnings(), "\n"), err
 }
 
 func TestAnUploadHasOnlyWhatStepsNeed(t *testing.T) {

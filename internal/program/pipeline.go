@@ -30,7 +30,7 @@ func (p *Program) describePipeline(args []string) (d workerapi.Description, err 
 	if err != nil {
 		return d, err
 	}
-	if warning := loaded.Warning(); warning != "" {
+	for _, warning := range loaded.Warnings() {
 		p.say("warning: %s", warning)
 	}
 	return loaded.Describe()
