@@ -3,7 +3,6 @@ package format
 import (
 	"errors"
 	"fmt"
-	"math/bits"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -87,8 +86,12 @@ func (p *jsonParser) Parse(record string, values []topology.Value) error {
 		} else if l, i = p.lead(i, l); l == nil {
 			break
 		}
+		if l.place == unwanted {
+			i = p.skip(i, 1)
+			continue
+		}
 		var v batch.Value
-		v, i = p.value(i, l.place != unwanted, 1)
+		v, i = p.value(i, 1)
 		p.put(l.place, l.name, v)
 	}
 	if i, _ = p.peek(i); i < len(record) {
@@ -184,35 +187,61 @@ func (p *jsonParser) name(i int, keep bool) (string, int) {
 	return name, i + 1
 }
 
-func (p *jsonParser) value(i int, keep bool, depth int) (batch.Value, int) {
+// skip checks a value, and returns its end.
+func (p *jsonParser) skip(i, depth int) int {
 	i, c := p.peek(i)
 	switch rest := p.text[i:]; {
 	case c == '"':
-		s, i := p.string(i, keep)
-		return batch.StringValue(s), i
+		end := skipPlain(p.text, i+1)
+		if end < len(p.text) && p.text[end] == '"' {
+			return end + 1
+		}
+		return p.skipEscaped(end)
 	case isDigit(c) || c == '-':
-		return p.number(i, keep)
-	case c == '{':
-		return p.object(i, keep, depth+1)
-	case c == '[':
-		return p.list(i, keep, depth+1)
-	case strings.HasPrefix(rest, "true"):
-		return batch.BoolValue(true), i + len("true")
+		if n, _ := scanNumber(rest); n > 0 {
+			return i + n
+		}
+		return p.fail(i, "a number")
+	case c == '{' || c == '[':
+		closer := c + '}' - '{'
+		i, more := p.open(i, closer, depth+1)
+		for more {
+			if c == '{' {
+				_, i = p.name(i, false)
+			}
+			i, more = p.next(p.skip(i, depth+1), closer)
+		}
+		return i
+	case strings.HasPrefix(rest, "true"), strings.HasPrefix(rest, "null"):
+		return i + len("true")
 	case strings.HasPrefix(rest, "false"):
-		return batch.BoolValue(false), i + len("false")
-	case strings.HasPrefix(rest, "null"):
-		return batch.Value{}, i + len("null")
+		return i + len("false")
 	}
-	return batch.Value{}, p.fail(i, "a value")
+	return p.fail(i, "a value")
 }
 
-func (p *jsonParser) number(i int, keep bool) (v batch.Value, next int) {
+func (p *jsonParser) value(i, depth int) (batch.Value, int) {
+	i, c := p.peek(i)
+	switch {
+	case c == '"':
+		s, i := p.string(i, true)
+		return batch.StringValue(s), i
+	case isDigit(c) || c == '-':
+		return p.number(i)
+	case c == '{':
+		return p.object(i, depth+1)
+	case c == '[':
+		return p.list(i, depth+1)
+	case c == 'n':
+		return batch.Value{}, p.skip(i, depth)
+	}
+	return batch.BoolValue(c == 't'), p.skip(i, depth)
+}
+
+func (p *jsonParser) number(i int) (v batch.Value, next int) {
 	n, exact := scanNumber(p.text[i:])
 	if n == 0 {
 		return v, p.fail(i, "a number")
-	}
-	if !keep {
-		return v, i + n
 	}
 	if exact {
 		if v, exact = parseInteger(p.text[i : i+n]); exact {
@@ -232,89 +261,55 @@ func (p *jsonParser) string(i int, keep bool) (string, int) {
 	if end < len(s) && s[end] == '"' {
 		return s[i+1 : end], end + 1
 	}
-	for end+1 < len(s) && s[end] == '\\' {
-		n := escapeLength(s[end:])
-		if n == 0 {
-			return "", p.fail(end, "a valid escape")
-		}
-		end = skipPlain(s, end+n)
-	}
-	if end >= len(s) || s[end] != '"' {
-		return "", p.fail(end, "a closing quote")
-	}
-	if !keep {
-		return "", end + 1
+	if end = p.skipEscaped(end); !keep || p.err != nil {
+		return "", end
 	}
 	mark := len(p.scratch)
-	p.quoted = append(p.quoted[:0], s[i:end+1]...)
+	p.quoted = append(p.quoted[:0], s[i:end]...)
 	unquoted, err := jsontext.AppendUnquote(p.scratch, p.quoted)
 	if err != nil {
 		return "", p.fail(i, "a string with no half of a surrogate pair alone")
 	}
 	p.scratch = unquoted
-	return p.keep(mark), end + 1
+	return p.keep(mark), end
 }
 
-// escapeLength returns the length of the escape with which s starts, or 0.
-func escapeLength(s string) int {
-	switch s[1] {
-	case '"', '\\', '/', 'b', 'f', 'n', 'r', 't':
-		return 2
-	case 'u':
-		if len(s) >= 6 && isHex[s[2]] && isHex[s[3]] && isHex[s[4]] && isHex[s[5]] {
-			return 6
+// skipEscaped checks the rest of a string from where it stops being plain, and returns its end.
+func (p *jsonParser) skipEscaped(i int) int {
+	s := p.text
+	for i+1 < len(s) && s[i] == '\\' {
+		n := escapeLength(s[i:])
+		if n == 0 {
+			return p.fail(i, "a valid escape")
 		}
+		i = skipPlain(s, i+n)
 	}
-	return 0
+	if i >= len(s) || s[i] != '"' {
+		return p.fail(i, "a closing quote")
+	}
+	return i + 1
 }
 
-var isHex = func() (is [256]bool) {
-	for _, c := range "0123456789abcdefABCDEF" {
-		is[c] = true
-	}
-	return is
-}()
-
-// skipPlain returns the index of the first quote, backslash or control character
-// from i on. It looks at eight bytes at a time.
-func skipPlain(s string, i int) int {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
-	for ; i+8 <= len(s); i += 8 {
-		b := s[i : i+8]
-		w := uint64(b[0]) | uint64(b[1])<<8 | uint64(b[2])<<16 | uint64(b[3])<<24 |
-			uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
-		if found := ((w ^ ones*'"' - ones) | (w ^ ones*'\\' - ones) | (w - ones*' ')) &^ w & highs; found != 0 {
-			return i + bits.TrailingZeros64(found)/8
-		}
-	}
-	for i < len(s) && s[i] != '"' && s[i] != '\\' && s[i] >= ' ' {
-		i++
-	}
-	return i
-}
-
-func (p *jsonParser) list(i int, keep bool, depth int) (batch.Value, int) {
+func (p *jsonParser) list(i, depth int) (batch.Value, int) {
 	mark := len(p.scratch)
 	i, more := p.open(i, ']', depth)
 	for more {
 		var item batch.Value
-		if item, i = p.value(i, keep, depth); keep {
-			p.scratch = batch.Append(p.scratch, item)
-		}
+		item, i = p.value(i, depth)
+		p.scratch = batch.Append(p.scratch, item)
 		i, more = p.next(i, ']')
 	}
 	return batch.Value{Kind: batch.List, Str: p.keep(mark)}, i
 }
 
-func (p *jsonParser) object(i int, keep bool, depth int) (batch.Value, int) {
+func (p *jsonParser) object(i, depth int) (batch.Value, int) {
 	mark := len(p.entries)
 	i, more := p.open(i, '}', depth)
 	for more {
 		var e batch.Entry
-		e.Key, i = p.name(i, keep)
-		if e.Value, i = p.value(i, keep, depth); keep {
-			p.entries = append(p.entries, e)
-		}
+		e.Key, i = p.name(i, true)
+		e.Value, i = p.value(i, depth)
+		p.entries = append(p.entries, e)
 		i, more = p.next(i, '}')
 	}
 	entries := p.entries[mark:]

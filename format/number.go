@@ -8,15 +8,6 @@ import (
 	"github.com/spate-stream/spate/internal/batch"
 )
 
-func isDigit(c byte) bool { return c-'0' <= 9 }
-
-func skipDigits(s string, i int) int {
-	for i < len(s) && isDigit(s[i]) {
-		i++
-	}
-	return i
-}
-
 // scanNumber returns the length of the JSON number with which s starts, or 0, and
 // whether it is written as an integer.
 func scanNumber(s string) (n int, integer bool) {
@@ -52,6 +43,9 @@ func parseInteger(s string) (batch.Value, bool) {
 		return batch.Value{}, false
 	}
 	var n uint64
+	for ; len(digits) >= 8; digits = digits[8:] {
+		n = n*1e8 + eightDigits(wordAt(digits, 0))
+	}
 	for i := range len(digits) {
 		n = n*10 + uint64(digits[i]-'0')
 	}
