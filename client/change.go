@@ -21,7 +21,8 @@ const (
 // An Upgrade is a submit under the name of a running topology.
 type Upgrade struct {
 	State UpgradeState `json:"state"`
-	// Reason says why it was rolled back, or else why it no longer can be.
+	// Reason says why it was rolled back, or why it no longer can be, or else why one
+	// that was kept failed its trial.
 	Reason string `json:"reason,omitempty"`
 	// RollbackUntil is zero once it cannot be rolled back.
 	RollbackUntil time.Time `json:"rollback_until,omitzero"`

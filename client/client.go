@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	mathrand "math/rand/v2"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -77,6 +78,9 @@ func New(cluster Context, options ...Option) (*Client, error) {
 		IdleConnTimeout:   time.Minute,
 		HTTP2:             &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: silenceLimit},
 	}}}
+	if cluster.Spread {
+		c.current.Store(mathrand.Int64N(int64(len(cluster.Nodes))))
+	}
 	for _, option := range options {
 		option(c)
 	}

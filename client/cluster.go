@@ -74,7 +74,7 @@ func (c *Client) CreateContext(ctx context.Context, r TokenRequest) (Context, er
 	if err != nil {
 		return Context{}, err
 	}
-	made := Context{Cluster: status.Cluster, CA: c.cluster.CA, Token: token.Secret}
+	made := Context{Cluster: status.Cluster, Spread: true, CA: c.cluster.CA, Token: token.Secret}
 	for _, node := range status.Nodes {
 		made.Nodes = append(made.Nodes, node.Addr)
 	}

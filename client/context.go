@@ -17,12 +17,16 @@ import (
 //
 //	cluster: NAME
 //	nodes: [HOST:PORT, ...]
+//	spread: true
 //	ca: PEM
 //	token: SECRET
 type Context struct {
 	Cluster string `yaml:"cluster" json:"cluster"`
 	// Nodes are tried in turn. Any node will do, whatever its roles.
 	Nodes []string `yaml:"nodes" json:"nodes"`
+	// Spread makes each client start at a random node in place of the first, so that
+	// many which share a context share its nodes too.
+	Spread bool `yaml:"spread,omitempty" json:"spread,omitempty"`
 	// CA is the cluster's certificate authority, in PEM.
 	CA    string `yaml:"ca" json:"ca"`
 	Token string `yaml:"token" json:"token"`
