@@ -4,13 +4,14 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/workerapi"
@@ -20,7 +21,7 @@ import (
 const MaxSendBytes = workerapi.MaxSendBytes
 
 // sendBatchBytes is how much SendLines puts in a batch, if it has that much.
-const sendBatchBytes = 256 << 10
+const sendBatchBytes = 1 << 20
 
 // A Batch is records for an HTTP spout. It is taken whole or not at all.
 type Batch struct {
@@ -56,93 +57,119 @@ func (c *Client) Send(ctx context.Context, topology, spout string, b Batch) (rec
 // SendLines sends JSON Lines, one object a line, and has each accepted exactly
 // once. Given the same producer and input again, it skips what was accepted
 // before, and counts that as duplicates. It waits for as long as the topology is
-// overloaded. At a line that is not a JSON object it fails, having sent those
+// overloaded. At a line that cannot be a record it fails, having sent those
 // before it. Progress, unless nil, is called with the totals after each batch.
 func (c *Client) SendLines(ctx context.Context, topology, spout, producer string, input io.Reader, progress func(Receipt)) (Receipt, error) {
 	if producer == "" {
 		return Receipt{}, rpc.Errorf(Invalid, "sending lines exactly once needs a producer id")
 	}
-	var (
-		total Receipt
-		batch = Batch{Producer: producer}
-		read  uint64 // records so far
-	)
-	flush := func() error {
-		receipt, err := c.Send(ctx, topology, spout, batch)
-		for CodeOf(err) == Overloaded && c.patience > 0 && ctx.Err() == nil {
-			receipt, err = c.Send(ctx, topology, spout, batch)
-		}
-		if err != nil {
-			return err
-		}
-		// A duplicate here is this call's own record, from a retry.
-		total.Accepted += int(read - batch.Seq)
-		total.Next = receipt.Next
-		batch.Seq, batch.Records = read, nil
-		if progress != nil {
-			progress(total)
-		}
-		return nil
-	}
-	if err := flush(); err != nil {
-		return total, err
-	}
-	skip := total.Next
-	lines := bufio.NewReaderSize(input, sendBatchBytes)
-	for number := 1; ; number++ {
-		record, readErr := readRecord(lines, number)
-		if len(batch.Records)+len(record) >= MaxSendBytes {
-			if err := flush(); err != nil {
-				return total, err
+	s := &lineSender{progress: progress, post: func(seq uint64, records []byte) (Receipt, error) {
+		for {
+			receipt, err := c.Send(ctx, topology, spout, Batch{producer, seq, records})
+			if CodeOf(err) != Overloaded || c.patience == 0 || ctx.Err() != nil {
+				return receipt, err
 			}
 		}
-		if len(record) > 0 {
-			if read++; read <= skip {
-				total.Duplicates++
-				batch.Seq = read
-			} else {
-				batch.Records = append(append(batch.Records, record...), '\n')
-			}
+	}}
+	err := s.run(bufio.NewReaderSize(input, sendBatchBytes))
+	return s.total, err
+}
+
+// A lineSender is one call of SendLines.
+type lineSender struct {
+	post     func(seq uint64, records []byte) (Receipt, error)
+	progress func(Receipt)
+	total    Receipt
+}
+
+// A line is a record of a batch: its number in the input, and where it is in the batch.
+type line struct{ number, start, end int }
+
+func (s *lineSender) run(input *bufio.Reader) error {
+	if err := s.send(nil, nil); err != nil {
+		return err
+	}
+	var text []byte
+	var lines []line
+	for skip, number := s.total.Next, 1; ; number++ {
+		record, readErr := readRecord(input, number)
+		if len(record) > 0 && uint64(s.total.Duplicates) < skip {
+			s.total.Duplicates++
+		} else if len(record) > 0 {
+			lines = append(lines, line{number, len(text), len(text) + len(record) + 1})
+			text = append(append(text, record...), '\n')
 		}
 		// Without a whole line in hand the next read may block, so send first.
-		ahead, _ := lines.Peek(lines.Buffered())
-		if len(batch.Records) > 0 && (readErr != nil || len(batch.Records) >= sendBatchBytes || bytes.IndexByte(ahead, '\n') < 0) {
-			if err := flush(); err != nil {
-				return total, err
+		ahead, _ := input.Peek(input.Buffered())
+		if len(lines) > 0 && (readErr != nil || bytes.IndexByte(ahead, '\n') < 0) {
+			if err := s.send(text, lines); err != nil {
+				return err
 			}
+			// The transport may still be reading a body whose attempt was given up.
+			text, lines = make([]byte, 0, len(text)), lines[:0]
 		}
 		if errors.Is(readErr, io.EOF) {
-			return total, nil
+			return nil
 		} else if readErr != nil {
-			return total, readErr
+			return readErr
 		}
 	}
+}
+
+// send has some lines of a batch accepted. It halves those that are refused, to send
+// as many as it can and to find the one at fault.
+func (s *lineSender) send(text []byte, lines []line) error {
+	var records []byte
+	if len(lines) > 0 {
+		records = text[lines[0].start:lines[len(lines)-1].end]
+	}
+	receipt, err := s.post(uint64(s.total.Accepted+s.total.Duplicates), records)
+	switch refused := CodeOf(err) == Invalid || CodeOf(err) == TooLarge; {
+	case refused && len(lines) == 1:
+		return rpc.Errorf(CodeOf(err), "line %d: %v; the lines before it were sent", lines[0].number, err)
+	case refused && len(lines) > 1:
+		if err := s.send(text, lines[:len(lines)/2]); err != nil {
+			return err
+		}
+		return s.send(text, lines[len(lines)/2:])
+	case err != nil:
+		return err
+	}
+	// A duplicate here is this call's own record, from a retry.
+	s.total.Accepted, s.total.Next = s.total.Accepted+len(lines), receipt.Next
+	if s.progress != nil {
+		s.progress(s.total)
+	}
+	return nil
 }
 
 // readRecord returns the JSON object on the next line, or nothing if the line is
 // blank. The last record may come together with io.EOF.
 func readRecord(r *bufio.Reader, number int) ([]byte, error) {
-	line, err := r.ReadSlice('\n')
+	text, err := r.ReadSlice('\n')
 	if errors.Is(err, bufio.ErrBufferFull) {
-		line = bytes.Clone(line)
+		text = bytes.Clone(text)
 	}
-	for errors.Is(err, bufio.ErrBufferFull) && len(line) < MaxSendBytes {
+	for errors.Is(err, bufio.ErrBufferFull) && len(text) < MaxSendBytes {
 		var more []byte
 		more, err = r.ReadSlice('\n')
-		line = append(line, more...)
+		text = append(text, more...)
 	}
-	if len(line) >= MaxSendBytes {
-		return nil, rpc.Errorf(TooLarge, "line %d is longer than a record may be, %d bytes", number, MaxSendBytes)
+	if len(text) >= MaxSendBytes {
+		return nil, rpc.Errorf(TooLarge, "line %d: the record is larger than 8 MiB; the lines before it were sent", number)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("read line %d: %w", number, err)
 	}
 	if number == 1 {
-		line = bytes.TrimPrefix(line, []byte("\ufeff"))
+		text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	}
-	line = bytes.TrimSpace(line)
-	if len(line) > 0 && (line[0] != '{' || !json.Valid(line)) {
+	// Each line must be one record, or their numbers would differ from the spout's. It says what else is wrong.
+	text = bytes.TrimSpace(text)
+	if len(text) > 0 && (text[0] != '{' || !jsontext.Value(text).IsValid(lenient...)) {
 		return nil, rpc.Errorf(Invalid, "line %d is not a JSON object; the lines before it were sent", number)
 	}
-	return line, err
+	return text, err
 }
+
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}

@@ -40,7 +40,7 @@ func TestEachRequestGetsItsOwnFirstAnswer(t *testing.T) {
 func TestBadRequestsAreRefused(t *testing.T) {
 	kit := doubling(t)
 	for request, want := range map[string]string{
-		``: `has no "n"`, `{"m": 1}`: `has no "n"`, `{"n": 1} {"n": 2}`: "one JSON object", `7`: "must be a JSON object", `{"n":`: "line 1",
+		``: `has no "n"`, `{"m": 1}`: `has no "n"`, `{"n": 1} {"n": 2}`: "one JSON object", `7`: "must be a JSON object", `{"n":`: "unexpected EOF",
 	} {
 		if _, err := kit.Ask("double", request); rpc.CodeOf(err) != rpc.Invalid || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", request, err, want)

@@ -20,7 +20,7 @@ func (w *Worker) Ask(ctx context.Context, task meta.TaskName, request []byte) ([
 		request = []byte("{}")
 	}
 	stream := f.Self.Component.Streams[0]
-	records, err := parseRecords(request, stream.Fields)
+	records, err := parseRecords(string(request), stream.Fields)
 	if err != nil {
 		return nil, err
 	}

@@ -143,7 +143,7 @@ func (c *cluster) awaitEnd() {
 func (c *cluster) accept(record string) {
 	c.t.Helper()
 	await(c.t, "the record is accepted", func() bool {
-		_, err := c.members[0].Send(c.t.Context(), workerapi.Send{Task: "in/0"}, []byte(record))
+		_, err := c.members[0].Send(c.t.Context(), workerapi.Send{Task: "in/0"}, record)
 		return err == nil
 	})
 }

@@ -28,11 +28,13 @@ const (
 	logPatience  = 2 * time.Second
 	// maxSendEncoded bounds a send's records once each has all its fields.
 	maxSendEncoded = 24 << 20
+	// Records are guessed to take as much room as their text, up to maxSendGuess.
+	maxSendGuess = 2 << 20
 )
 
 // Send gives an HTTP spout the records in a body of JSON or JSON Lines, and
 // returns once they are accepted. Its errors carry an rpc.Code.
-func (w *Worker) Send(ctx context.Context, send workerapi.Send, body []byte) (workerapi.Receipt, error) {
+func (w *Worker) Send(ctx context.Context, send workerapi.Send, body string) (workerapi.Receipt, error) {
 	s := w.feedNamed(send.Task)
 	if s == nil || s.kind != meta.HTTP {
 		return workerapi.Receipt{}, rpc.Errorf(rpc.NotFound, "this worker has no HTTP spout task %q", send.Task)
@@ -69,13 +71,13 @@ func (w *Worker) Send(ctx context.Context, send workerapi.Send, body []byte) (wo
 
 // parseRecords encodes the given fields of each object in body, which is either
 // objects one after another or one list of them.
-func parseRecords(body []byte, fields []string) ([][]byte, error) {
-	text := strings.TrimPrefix(string(body), "\ufeff")
+func parseRecords(body string, fields []string) ([][]byte, error) {
+	text := strings.TrimPrefix(body, "\ufeff")
 	parser, err := format.JSONL{}.NewParser(fields)
 	if err != nil {
 		return nil, err
 	}
-	p := recordParser{parser: parser, values: make([]topology.Value, len(fields))}
+	p := recordParser{parser: parser, values: make([]topology.Value, len(fields)), encoded: make([]byte, 0, min(len(text), maxSendGuess))}
 	// JSON Lines need no other pass to find where each record ends.
 	offset := 0
 	for line := range strings.Lines(text) {
@@ -88,6 +90,9 @@ func parseRecords(body []byte, fields []string) ([][]byte, error) {
 		code := rpc.Invalid
 		if rpc.CodeOf(err) == rpc.TooLarge {
 			code = rpc.TooLarge
+		}
+		if !strings.Contains(strings.TrimRight(text, "\r\n"), "\n") {
+			return nil, rpc.Errorf(code, "%v", err)
 		}
 		line := 1 + strings.Count(strings.TrimRight(text[:min(offset+at+1, len(text))], " \t\r\n"), "\n")
 		return nil, rpc.Errorf(code, "line %d: %v; no record of the request was taken", line, err)
@@ -172,7 +177,7 @@ func (p *recordParser) add(text string) error {
 	switch {
 	case len(encoded)-len(p.encoded) > batch.MaxTuple:
 		return rpc.Errorf(rpc.TooLarge, "the record is larger than 8 MiB")
-	case len(encoded)+4*(len(p.ends)+1) > maxSendEncoded:
+	case len(p.ends) == workerapi.MaxSendRecords || len(encoded) > maxSendEncoded:
 		return rpc.Errorf(rpc.TooLarge, "the request holds too many records; split it")
 	}
 	p.encoded, p.ends = encoded, append(p.ends, len(encoded))

@@ -12,11 +12,12 @@ func BenchmarkParseRecords(b *testing.B) {
 	for i := range records {
 		body = fmt.Appendf(body, `{"id": %d, "city": "Oslo", "cents": 1250, "time": "2024-05-01T12:00:00Z", "note": %q}`+"\n", i, strings.Repeat("x", 110))
 	}
+	text := string(body)
 	for name, fields := range map[string][]string{"named": {"id", "city", "cents"}, "rest": {"city", "*"}} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if _, err := parseRecords(body, fields); err != nil {
+				if _, err := parseRecords(text, fields); err != nil {
 					b.Fatal(err)
 				}
 			}
@@ -31,11 +32,11 @@ func FuzzRecordsAreTheSameInAList(f *testing.F) {
 	}
 	fields := []string{"a", "*"}
 	f.Fuzz(func(t *testing.T, record string) {
-		listed, err := parseRecords([]byte("["+record+"]"), fields)
+		listed, err := parseRecords("["+record+"]", fields)
 		if err != nil || len(listed) != 1 {
 			return
 		}
-		alone, err := parseRecords([]byte(record+"\n"+record), fields)
+		alone, err := parseRecords(record+"\n"+record, fields)
 		if err != nil || len(alone) != 2 || string(alone[0]) != string(listed[0]) || string(alone[1]) != string(listed[0]) {
 			t.Errorf("in a list it is %q, and twice over %q, %v", listed, alone, err)
 		}

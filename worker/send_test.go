@@ -25,7 +25,7 @@ func (c *cluster) awaitReady() {
 }
 
 func (c *cluster) send(producer string, seq uint64, body string) (workerapi.Receipt, error) {
-	return c.members[0].Send(c.t.Context(), workerapi.Send{Task: "in/0", Producer: producer, Seq: seq}, []byte(body))
+	return c.members[0].Send(c.t.Context(), workerapi.Send{Task: "in/0", Producer: producer, Seq: seq}, body)
 }
 
 func TestAProducersRetriesAreHarmlessAcrossARestart(t *testing.T) {
@@ -64,7 +64,7 @@ func TestABodyIsTakenWholeOrNotAtAll(t *testing.T) {
 		"\ufeff{\"n\":1}\r\n\r\n{\"other\":[{}]}":              "2",
 		"[{\"n\":1},\n {\"n\":2}]\n":                           "2",
 		"{\n \"text\": \"" + strings.Repeat("x", 8<<20) + `"}`: "1",
-		"{\"text\": \"" + strings.Repeat("x", 9<<20) + `"}`:    "line 1: the record is larger than 8 MiB",
+		"{\"text\": \"" + strings.Repeat("x", 9<<20) + `"}`:    "the record is larger than 8 MiB",
 		"{\"n\":1}\n{\"n\":}\n{\"n\":3}":                       "line 2: ",
 		"{\"n\":1}\n{\"n\":2\n":                                "line 2: unexpected EOF",
 		"{\"n\":1}\n\n7\n{}":                                   "line 3: a record must be a JSON object",

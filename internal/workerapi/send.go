@@ -19,6 +19,7 @@ const SendPath = "/v1/send"
 // Limits on a send.
 const (
 	MaxSendBytes     = 16 << 20
+	MaxSendRecords   = 1_000_000
 	MaxProducerBytes = 128
 )
 
@@ -49,7 +50,11 @@ func ProducerTask(producer string, parallelism int) int {
 
 // Query encodes s for SendPath.
 func (s Send) Query() string {
-	return url.Values{"task": {string(s.Task)}, "producer": {s.Producer}, "seq": {strconv.FormatUint(s.Seq, 10)}}.Encode()
+	q := url.Values{"task": {string(s.Task)}}
+	if s.Producer != "" {
+		q["producer"], q["seq"] = []string{s.Producer}, []string{strconv.FormatUint(s.Seq, 10)}
+	}
+	return q.Encode()
 }
 
 // ParseSend reads and checks the query of a send.
@@ -59,12 +64,14 @@ func ParseSend(r *http.Request) (Send, error) {
 	if len(s.Producer) > MaxProducerBytes {
 		return s, rpc.Errorf(rpc.Invalid, "the producer id is longer than %d bytes", MaxProducerBytes)
 	}
-	if s.Producer == "" {
+	if s.Producer == "" && q.Has("seq") {
+		return s, rpc.Errorf(rpc.Invalid, "seq needs a producer, without which a repeat would be taken again")
+	} else if s.Producer == "" {
 		return s, nil
 	}
 	seq, err := strconv.ParseUint(q.Get("seq"), 10, 63)
 	if err != nil {
-		return s, rpc.Errorf(rpc.Invalid, "a producer needs seq, the number of its first record, and %q is not one", q.Get("seq"))
+		return s, rpc.Errorf(rpc.Invalid, "a producer needs seq, the number of its first record, and %.40q is not one", q.Get("seq"))
 	}
 	s.Seq = seq
 	return s, nil

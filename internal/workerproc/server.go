@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -70,9 +71,10 @@ func (s *server) send(w *worker.Worker, rw http.ResponseWriter, r *http.Request)
 		return receipt, rpc.Errorf(rpc.Overloaded, "the topology is behind")
 	}
 	defer s.sending.Release(size)
-	body, err := io.ReadAll(http.MaxBytesReader(rw, r.Body, size))
-	if err != nil {
+	var body strings.Builder
+	body.Grow(int(max(min(r.ContentLength, size), 0)))
+	if _, err := io.CopyBuffer(&body, http.MaxBytesReader(rw, r.Body, size), make([]byte, min(size+1, 16<<10))); err != nil {
 		return receipt, rpc.BodyError(err)
 	}
-	return w.Send(r.Context(), send, body)
+	return w.Send(r.Context(), send, body.String())
 }
