@@ -43,6 +43,8 @@ type Missed struct {
 	// Lost means that the worker is out of reach, so that an unknown number are missed
 	// until the next Ready.
 	Lost bool `json:"lost,omitempty"`
+	// Reason is set if the worker runs, and has no room for another subscriber.
+	Reason string `json:"reason,omitempty"`
 }
 
 // AllWorkers is the Missed.Worker of a subscription that has lost its node.

@@ -100,7 +100,7 @@ func (s *server) routes(route router) {
 	route("GET /v1/topologies/{name}/logs", read, s.logs)
 	route("GET /v1/topologies/{name}/dead-letters", read, s.deadLetters)
 	route("GET /v1/topologies/{name}/state/{bolt}", read, s.query)
-	route("POST /v1/topologies/{name}/spouts/{spout}", client.ScopeSend, answer(s.send))
+	route("POST /v1/topologies/{name}/spouts/{spout}", client.ScopeSend, s.send)
 	route("GET /v1/topologies/{name}/streams/{component}", read, s.tail)
 	route("POST /v1/topologies/{name}/ask/{spout}", client.ScopeSend, s.ask)
 	route("PUT /v1/code/{hash}", admin, answer(s.upload))

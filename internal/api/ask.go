@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/spate-stream/spate/internal/catalog"
@@ -27,6 +28,12 @@ const (
 	askAttempts = 3
 )
 
+var askLimit = bodyLimit{
+	each: workerapi.MaxAskBytes, step: maxAskingBytes / maxAsks, patience: bodyTimeout,
+	tooLarge: rpc.Errorf(rpc.TooLarge, "a request may be at most 1 MiB"),
+	busy:     rpc.Errorf(rpc.Overloaded, "this node has as many open requests as it can hold"),
+}
+
 // ask needs no master, like send. It waits out a failover for as long as the request
 // has not entered the topology, or may be repeated.
 func (s *server) ask(w http.ResponseWriter, r *http.Request) error {
@@ -38,25 +45,18 @@ func (s *server) ask(w http.ResponseWriter, r *http.Request) error {
 	if timeout == 0 || timeout > workerapi.MaxAskTime {
 		return rpc.Errorf(rpc.Invalid, "timeout must be above 0, and at most %s", workerapi.MaxAskTime)
 	}
-	size := r.ContentLength
-	if size > workerapi.MaxAskBytes {
-		return rpc.Errorf(rpc.TooLarge, "a request may be at most %d bytes", workerapi.MaxAskBytes)
-	} else if size < 0 {
-		size = workerapi.MaxAskBytes
+	retry, err := strconv.ParseBool(cmp.Or(query.Get("retry"), "false"))
+	if err != nil {
+		return rpc.Errorf(rpc.Invalid, "retry must be true or false")
 	}
-	share := max(size, maxAskingBytes/maxAsks)
-	if !s.asking.TryAcquire(share) {
-		return rpc.Errorf(rpc.Overloaded, "this node has as many open requests as it can hold")
-	}
-	defer s.asking.Release(share)
-	stalled := time.AfterFunc(bodyTimeout, func() { r.Body.Close() })
-	request, err := io.ReadAll(http.MaxBytesReader(w, r.Body, size))
-	if stalled.Stop(); err != nil {
-		return rpc.BodyError(err)
+	request, held, err := askLimit.read(w, r, s.asking)
+	defer s.asking.Release(held)
+	if err != nil {
+		return err
 	}
 
 	q := question{r.PathValue("name"), r.PathValue("spout"), request, time.Now().Add(timeout), 1}
-	if query.Get("retry") == "true" {
+	if retry {
 		q.attempts = askAttempts
 	}
 	answer, err := s.answerTo(r.Context(), q)

@@ -84,7 +84,7 @@ func (c call) operation() operation {
 	for _, name := range wildcard.FindAllStringSubmatch(c.pattern, -1) {
 		o.Parameters = append(o.Parameters, parameter{Name: name[1], In: "path", Required: true, Schema: text})
 	}
-	if _, change := c.body["application/json"]; change && c.scope == client.ScopeAdmin {
+	if _, change := c.body["application/json"]; change && c.scope == client.ScopeAdmin && c.id != "grant" {
 		o.Parameters = append(o.Parameters, parameter{Name: client.RequestIDHeader, In: "header", Description: "Makes a repeat harmless.", Schema: text})
 	}
 	return o

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"maps"
+
 	"github.com/spate-stream/spate/client"
 	"github.com/spate-stream/spate/internal/rpc"
 	"github.com/spate-stream/spate/internal/workerapi"
@@ -15,7 +17,9 @@ func calls() []call {
 		topology               = []parameter{query("topology", "string", "Only this topology.")}
 		timeout                = query("timeout", "string", "How long to wait, such as 30s.")
 		seconds                = []parameter{query("seconds", "integer", "How long to profile for.")}
+		records                = linesOf[struct{}]()
 	)
+	maps.Copy(records, jsonOf[[]struct{}]())
 	return []call{
 		{"GET /v1/openapi.json", "describeAPI", public, "Returns this document.", nil, nil, object},
 		{"GET /v1/status", "status", read, "Describes the nodes and topologies.", topology, nil, jsonOf[client.Status]()},
@@ -40,7 +44,7 @@ func calls() []call {
 
 		{"POST " + t + "/spouts/{spout}", "send", send, "Gives records to an HTTP spout.", []parameter{
 			query("producer", "string", "An id that makes repeats harmless."), query("seq", "integer", "The producer's number for the first record."),
-		}, linesOf[struct{}](), jsonOf[workerapi.Receipt]()},
+		}, records, jsonOf[workerapi.Receipt]()},
 		{"POST " + t + "/ask/{spout}", "ask", send, "Puts a request through the topology, and returns its answer.", []parameter{
 			timeout, query("retry", "boolean", "The request is harmless to repeat."),
 		}, object, object},

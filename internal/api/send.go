@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -23,8 +22,7 @@ import (
 const (
 	// maxSendingBytes bounds the records that one node holds; past it, a send gets 429.
 	maxSendingBytes = 4 * workerapi.MaxSendBytes
-	readStep        = 32 << 10
-	// bodyTimeout keeps a client that has stalled from holding its share for ever.
+	// bodyTimeout is how long a client has to send a body, or to take an answer.
 	bodyTimeout = time.Minute
 	// A send waits out a failover for up to sendPatience. On a node that knows no
 	// leader it waits only strayPatience, since the others may have moved on.
@@ -32,10 +30,18 @@ const (
 	sendTimeout                 = 30 * time.Second
 )
 
-var errBusy = rpc.Errorf(rpc.Overloaded, "this node is passing on as many records as it can hold")
+var sendLimit = bodyLimit{
+	each: workerapi.MaxSendBytes, step: 32 << 10, patience: bodyTimeout,
+	tooLarge: rpc.Errorf(rpc.TooLarge, "a send may be at most 16 MiB; split it"),
+	busy:     rpc.Errorf(rpc.Overloaded, "this node is passing on as many records as it can hold"),
+}
 
-// send needs no master: it goes by the node's view, straight to the worker's node.
-func (s *server) send(r *http.Request) (workerapi.Receipt, error) {
+func (s *server) send(w http.ResponseWriter, r *http.Request) error {
+	return answer(func(r *http.Request) (workerapi.Receipt, error) { return s.takeRecords(w, r) })(w, r)
+}
+
+// takeRecords needs no master: it goes by the node's view, straight to the worker's node.
+func (s *server) takeRecords(w http.ResponseWriter, r *http.Request) (workerapi.Receipt, error) {
 	var none workerapi.Receipt
 	send, err := workerapi.ParseSend(r)
 	if err != nil {
@@ -51,7 +57,7 @@ func (s *server) send(r *http.Request) (workerapi.Receipt, error) {
 			return none, err
 		}
 	}
-	records, held, err := s.readRecords(r)
+	records, held, err := sendLimit.read(w, r, s.sending)
 	defer s.sending.Release(held)
 	if err != nil {
 		return none, err
@@ -84,32 +90,6 @@ func (s *server) send(r *http.Request) (workerapi.Receipt, error) {
 	}
 }
 
-// readRecords returns the body, and how much of s.sending it took even on failure.
-func (s *server) readRecords(r *http.Request) (records []byte, held int64, err error) {
-	tooLarge := rpc.Errorf(rpc.TooLarge, "a send may be at most %d bytes; split it", workerapi.MaxSendBytes)
-	if r.ContentLength > workerapi.MaxSendBytes {
-		return nil, 0, tooLarge
-	}
-	defer time.AfterFunc(bodyTimeout, func() { r.Body.Close() }).Stop()
-	var buf bytes.Buffer
-	for step := max(r.ContentLength+1, readStep); ; step = readStep {
-		if !s.sending.TryAcquire(step) {
-			return nil, held, errBusy
-		}
-		held += step
-		buf.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
-		n, err := buf.ReadFrom(io.LimitReader(r.Body, step))
-		switch {
-		case err != nil:
-			return nil, held, rpc.Errorf(rpc.Unavailable, "read the records: %v", err)
-		case buf.Len() > workerapi.MaxSendBytes:
-			return nil, held, tooLarge
-		case n < step:
-			return buf.Bytes(), held, nil
-		}
-	}
-}
-
 // route chooses the task for a send, and returns its slot. A producer always has
 // the same task; other sends take turns among those that are running.
 func (s *server) route(name, spout string, send *workerapi.Send) (*catalog.Topology, meta.Slot, error) {
@@ -137,7 +117,7 @@ func (s *server) route(name, spout string, send *workerapi.Send) (*catalog.Topol
 func takesRecords(t *catalog.Topology) error {
 	switch t.State {
 	case client.Active:
-		return nil
+		return t.CheckRoom()
 	case client.Inactive:
 		return rpc.Errorf(rpc.Unavailable, "%s is inactive; `spate activate %[1]s` lets it take records again", t.Name)
 	default:
@@ -202,8 +182,10 @@ func (s *server) deliver(ctx context.Context, t *catalog.Topology, slot meta.Slo
 		return s.Agent.Send(ctx, t.ID, slot, send, records)
 	}
 	reply, err := s.Link.Stream(ctx, node.ID, http.MethodPost, fmt.Sprintf("%s%s/%d?%s", nodeapi.SendPath, t.ID, slot, send.Query()), bytes.NewReader(records))
-	if err != nil {
+	if rpc.Temporary(err) {
 		return receipt, fmt.Errorf("%s: %w", node.Name, err)
+	} else if err != nil {
+		return receipt, err
 	}
 	defer reply.Close()
 	err = json.NewDecoder(reply).Decode(&receipt)

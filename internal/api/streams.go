@@ -111,8 +111,8 @@ func (s *server) logs(w http.ResponseWriter, r *http.Request) error {
 
 	lines := make(chan client.LogLine)
 	defer wg.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, stop := s.whileAuthorized(r)
+	defer stop()
 	following := make(map[catalog.NodeID]bool)
 	for http.NewResponseController(w).Flush() == nil {
 		state, changed := s.Link.View.Watch()

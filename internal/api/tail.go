@@ -76,6 +76,8 @@ type news struct {
 	from     seat
 	attached bool
 	events   []byte
+	// refusal is why a worker that runs has turned the reader away.
+	refusal string
 }
 
 // tail serves Server-Sent Events. Like logs, it works without a quorum.
@@ -102,7 +104,9 @@ func (s *server) tail(w http.ResponseWriter, r *http.Request) (err error) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	control := http.NewResponseController(w)
-	ended := sub.run(r.Context(), func(events []byte) bool {
+	ctx, stop := s.whileAuthorized(r)
+	defer stop()
+	ended := sub.run(ctx, func(events []byte) bool {
 		_ = control.SetWriteDeadline(time.Now().Add(subscriberPatience)) // Both versions of HTTP can.
 		_, err := w.Write(events)
 		return err == nil && control.Flush() == nil
@@ -195,6 +199,9 @@ func (sub *subscription) follow(ctx context.Context, state *catalog.State, t *ca
 			sub.readers.Go(func() { sub.read(ctx, at) })
 		}
 	}
+	if events != nil { // Those that are left may all be attached.
+		events = append(events, sub.ready()...)
+	}
 	return events
 }
 
@@ -208,9 +215,13 @@ func (sub *subscription) hear(n news) []byte {
 		return nil
 	case !n.attached:
 		f.attached, f.lost = false, true
-		return appendEvent(nil, client.EventMissed, client.Missed{Worker: int(n.from.slot), Lost: true})
+		return appendEvent(nil, client.EventMissed, client.Missed{Worker: int(n.from.slot), Lost: true, Reason: n.refusal})
 	}
 	f.attached, f.lost = true, false
+	return sub.ready()
+}
+
+func (sub *subscription) ready() []byte {
 	for _, f := range sub.feeds {
 		if !f.attached {
 			return nil
@@ -221,20 +232,24 @@ func (sub *subscription) hear(n news) []byte {
 
 // read passes on a seat's news until ctx ends.
 func (sub *subscription) read(ctx context.Context, at seat) {
-	tell := func(attached bool, events []byte) {
+	tell := func(n news) {
+		n.from = at
 		select {
-		case sub.news <- news{at, attached, events}:
+		case sub.news <- n:
 		case <-ctx.Done():
 		}
 	}
 	query := url.Values{"component": {sub.component}, "stream": {sub.stream}, "rate": {strconv.Itoa(sub.rate)}}
 	for again := true; again; again = uplink.Pause(ctx, 4*pollInterval) {
+		var gap news
 		if body, err := sub.callSeat(ctx, sub.id, at, http.MethodGet, nodeapi.TailPath, query, nil); err == nil {
-			tell(true, nil)
-			translate(body, at.slot, func(events []byte) { tell(true, events) })
+			tell(news{attached: true})
+			translate(body, at.slot, func(events []byte) { tell(news{attached: true, events: events}) })
 			body.Close()
+		} else if rpc.CodeOf(err) == rpc.Overloaded {
+			gap.refusal = err.Error()
 		}
-		tell(false, nil)
+		tell(gap)
 	}
 }
 
@@ -243,10 +258,14 @@ func (sub *subscription) read(ctx context.Context, at seat) {
 func translate(body io.Reader, slot meta.Slot, emit func(events []byte)) {
 	lines := bufio.NewScanner(body)
 	lines.Buffer(make([]byte, 64<<10), client.MaxEventBytes)
+	searched := 0 // A long line comes in many reads.
 	lines.Split(func(data []byte, _ bool) (int, []byte, error) {
-		if whole := bytes.LastIndexByte(data, '\n') + 1; whole > 0 {
+		if fresh := data[searched:]; bytes.IndexByte(fresh, '\n') >= 0 {
+			whole := searched + bytes.LastIndexByte(fresh, '\n') + 1
+			searched = 0
 			return whole, data[:whole], nil
 		}
+		searched = len(data)
 		return 0, nil, nil
 	})
 	for lines.Scan() && bytes.IndexByte(lines.Bytes(), '\r') < 0 {

@@ -36,8 +36,9 @@ how many.`,
 			case event.Tuple == nil:
 				a.say("%s", describeNews(event, args[1]))
 			default:
-				if shown++; a.printObject(event.Tuple) != nil || shown == *limit {
-					return nil
+				shown++
+				if err := a.printObject(event.Tuple); err != nil || shown == *limit {
+					return err
 				}
 			}
 		}
@@ -54,6 +55,8 @@ func describeNews(e client.TailEvent, component string) string {
 		return e.End.Reason
 	case e.Missed.Worker == client.AllWorkers:
 		return "lost the node, and trying another; tuples are being missed"
+	case e.Missed.Reason != "":
+		return fmt.Sprintf("waiting for worker %d, whose tuples are being missed: %s", e.Missed.Worker, e.Missed.Reason)
 	case e.Missed.Lost:
 		return fmt.Sprintf("worker %d is out of reach; its tuples are being missed", e.Missed.Worker)
 	}

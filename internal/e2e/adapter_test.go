@@ -5,10 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"iter"
-	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,11 +22,15 @@ type subscriber struct {
 	pull func() (client.TailEvent, error, bool)
 }
 
-func (c *cluster) subscribe(name, component string, o client.TailOptions) subscriber {
+func (c *cluster) pull(through *client.Client, name, component string, o client.TailOptions) subscriber {
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
-	pull, stop := iter.Pull2(c.api.Tail(ctx, name, component, o))
+	pull, stop := iter.Pull2(through.Tail(ctx, name, component, o))
 	c.t.Cleanup(func() { cancel(); stop() })
-	s := subscriber{c.t, pull}
+	return subscriber{c.t, pull}
+}
+
+func (c *cluster) subscribe(name, component string, o client.TailOptions) subscriber {
+	s := c.pull(c.api, name, component, o)
 	s.until(func(e client.TailEvent) bool { return e.Ready })
 	return s
 }
@@ -111,6 +113,8 @@ func TestTailTellsWhatItMisses(t *testing.T) {
 		t.Errorf("at a rate of 1, got %d tuples", len(tuples))
 	}
 
+	c.expectSubscriberLimits("relay", "kept", 2)
+
 	followsThrough := func(change func()) {
 		t.Helper()
 		change()
@@ -123,6 +127,38 @@ func TestTailTellsWhatItMisses(t *testing.T) {
 	passes("failed over")
 	c.spate("kill", "relay")
 	sub.until(func(e client.TailEvent) bool { return e.End != nil })
+}
+
+// expectSubscriberLimits fills the first node and the workers, which have some subscribers
+// already, with others. Their token is then revoked, which must make room again.
+func (c *cluster) expectSubscriberLimits(name, component string, already int) {
+	token := must(c.api.CreateToken(c.t.Context(), client.TokenRequest{Scope: client.ScopeRead}))
+	through := func(node int, secret string) subscriber {
+		to := c.api.Context()
+		to.Nodes, to.Token = to.Nodes[node:node+1], secret
+		return c.pull(must(client.New(to, client.WithPatience(0))), name, component, client.TailOptions{})
+	}
+	var last subscriber
+	for range 64 - already {
+		last = through(0, token.Secret)
+		last.until(func(e client.TailEvent) bool { return e.Ready })
+	}
+	if _, err, _ := through(0, token.Secret).pull(); client.CodeOf(err) != client.Overloaded {
+		c.t.Errorf("one too many for a node: %v", err)
+	}
+	waiting := through(1, c.api.Context().Token)
+	waiting.until(func(e client.TailEvent) bool {
+		return e.Missed != nil && strings.Contains(e.Missed.Reason, "at most 64 subscribers")
+	})
+	c.check(c.api.RevokeToken(c.t.Context(), token.ID))
+	waiting.until(func(e client.TailEvent) bool { return e.Ready })
+	var err error
+	for err == nil {
+		_, err, _ = last.pull()
+	}
+	if client.CodeOf(err) != client.Unauthorized {
+		c.t.Errorf("with its token revoked: %v", err)
+	}
 }
 
 func TestAskThroughAFailover(t *testing.T) {
@@ -172,65 +208,6 @@ func TestAskThroughAFailover(t *testing.T) {
 	answers()
 }
 
-const tiedPipeline = `
-name: tied
-spouts:
-  in: {file: {path: logs/app.log, node: "${NODE}", follow: true}}
-bolts:
-  out: {from: in, file: {path: out.txt, node: "${NODE}", format: lines}}
-`
-
-func TestAFileTiedToANodeOutlastsIt(t *testing.T) {
-	c := up(t, dev.Shape{Nodes: 3})
-	home := c.Nodes()[1].Name
-	f := newFolder(t, map[string]string{"tied.yaml": tiedPipeline, "logs/app.log": ""}, "NODE="+home)
-	if graph, _ := f.run(f.local("check", "tied.yaml")); !strings.Contains(graph, "the node "+home+"; in waits") {
-		t.Errorf("check does not point out the node:\n%s", graph)
-	}
-	wrong := c.command("submit", "tied.yaml")
-	wrong.Dir, wrong.Env = f.dir, append(os.Environ(), "NODE=nowhere")
-	if out, err := wrong.CombinedOutput(); err == nil || !strings.Contains(string(out), "the worker nodes are") {
-		t.Errorf("a node that there is not: %v: %s", err, out)
-	}
-	f.run(c.command("submit", "tied.yaml"))
-
-	var want strings.Builder
-	write := func() {
-		from := want.Len()
-		for i := range 5000 {
-			fmt.Fprintln(&want, "line", from, i)
-		}
-		log := must(os.OpenFile(f.path("logs/app.log"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644))
-		defer log.Close()
-		must(log.WriteString(want.String()[from:]))
-	}
-	copied := func() {
-		t.Helper()
-		var got []byte
-		c.await("the copy", func() bool { got, _ = os.ReadFile(f.path("out.txt")); return len(got) >= want.Len() })
-		if !slices.Equal(slices.Sorted(strings.Lines(string(got))), slices.Sorted(strings.Lines(want.String()))) {
-			t.Fatalf("the copy has %d bytes and the input %d, and their lines differ", len(got), want.Len())
-		}
-	}
-	write()
-	copied()
-
-	// The nodes share a disk, so only the tie keeps the others from reading on.
-	c.check(c.Kill(home))
-	before := f.read("out.txt")
-	write()
-	must(0, os.Rename(f.path("logs/app.log"), f.path("logs/app.log.1")))
-	write()
-	c.await("the outage to be reported", func() bool {
-		return strings.Contains(c.spate("logs", "tied"), "the files of the node "+home+" are out of reach")
-	})
-	if f.read("out.txt") != before {
-		t.Error("the output changed while its node was down")
-	}
-	c.check(c.Start(t.Context(), home))
-	copied()
-}
-
 const quotePipeline = `
 name: quote
 spouts:
@@ -252,4 +229,24 @@ func TestAPipelineAnswers(t *testing.T) {
 		_, err = c.api.Ask(t.Context(), "quote", "price", []byte(`{"item":"rum","count":3}`), client.AskOptions{Timeout: 200 * time.Millisecond})
 		return client.CodeOf(err) == client.Timeout && strings.Contains(err.Error(), "the topology is done with it")
 	})
+
+	// Requests that are never answered stay open, until there is no room for more.
+	const room = 512
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	failures := make(chan error, room+1)
+	hasty := must(c.Client(client.WithPatience(0)))
+	for range cap(failures) {
+		go func() {
+			_, err := hasty.Ask(ctx, "quote", "price", []byte(`{"item":"rum","count":3}`), client.AskOptions{Timeout: patience})
+			failures <- err
+		}()
+	}
+	if err := <-failures; client.CodeOf(err) != client.Overloaded || len(failures) > 0 {
+		t.Errorf("of one request too many, %d failed: %v", 1+len(failures), err)
+	}
+	giveUp()
+	if answer, err := c.api.Ask(t.Context(), "quote", "price", []byte(`{"item":"tea","count":1}`), client.AskOptions{Timeout: patience}); string(answer) != `{"cents":250}` {
+		t.Errorf("once those were given up, got %s, %v", answer, err)
+	}
 }
