@@ -55,7 +55,14 @@ type lane struct {
 	// when there are none.
 	barriers int
 	cleared  signal
+	// watermark is the last taken, or NoTime if that said idle. yielded counts the turns
+	// that the lane has given up in a row for being ahead.
+	watermark meta.Time
+	yielded   int
 }
+
+// maxYield is how many turns in a row a lane can give up.
+const maxYield = 7
 
 // An inbox is a bolt task's input, from whose channels it takes in turn. Putting
 // never blocks: the credit of the channels is what bounds it.
@@ -132,17 +139,50 @@ func (in *inbox) take() (c chores, d delivery, ok bool) {
 	for !ok {
 		l, listed := in.back.pop()
 		if !listed {
-			if l, listed = in.forward.pop(); !listed {
+			if l, listed = in.nextForward(); !listed {
 				break
 			}
 		}
 		if d, ok = l.pop(); ok {
 			in.queued--
 		}
+		switch d.Mark {
+		case batch.Watermark:
+			l.watermark = meta.Time(d.Value)
+		case batch.Idle:
+			l.watermark = meta.NoTime
+		}
 		l.listed, l.held = false, l.held || d.Mark == batch.Barrier
 		in.list(l)
 	}
 	return c, d, ok
+}
+
+// nextForward takes the next lane in turn, but favours those that are behind in event
+// time. What comes from the others can only wait in state until these catch up, so in
+// a backlog it had better wait at its source.
+func (in *inbox) nextForward() (*lane, bool) {
+	least, greatest := meta.EndOfTime, meta.NoTime
+	for _, l := range in.forward.items[in.forward.head:] {
+		if l.watermark != meta.NoTime {
+			least, greatest = min(least, l.watermark), max(greatest, l.watermark)
+		}
+	}
+	for {
+		l, listed := in.forward.pop()
+		if !listed {
+			return nil, false
+		}
+		switch next := l.first(); {
+		case next == nil || next.Mark != 0:
+			return l, true
+		case least >= greatest || l.watermark <= least+(greatest-least)/2 || l.yielded == maxYield:
+			l.yielded = 0
+			return l, true
+		}
+		l.yielded++
+		in.forward.push(l)
+	}
 }
 
 // release lets a channel go on past its barrier.

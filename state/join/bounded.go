@@ -124,6 +124,12 @@ func (j bounded) bolt() topology.Derived {
 
 // from returns the index of the first entry that is not before a time.
 func from(entries []entry, at instant) int {
+	switch n := len(entries); {
+	case n == 0 || entries[0].At >= at:
+		return 0
+	case entries[n-1].At < at:
+		return n
+	}
 	i, _ := slices.BinarySearchFunc(entries, at, func(e entry, at instant) int { return cmp.Compare(e.At, at) })
 	return i
 }
@@ -144,7 +150,9 @@ func (j *bounded) execute(key *state.Key, w *waiting, in *topology.Tuple, out *t
 		var pair [2]timeline.Row
 		pair[side], pair[1-side] = e.Row, others[i].Row
 		e.Matched, others[i].Matched = true, true
-		timeline.Stamp(j.clock(), key, max(at, others[i].At))
+		if others[i].At > at {
+			timeline.Stamp(j.clock(), key, others[i].At)
+		}
 		j.emit(out, pair[:]...)
 	}
 	if last >= reached && !hasNull(key) {

@@ -55,14 +55,17 @@ func (l *layout) side(in *topology.Tuple) int {
 	})
 }
 
-// emit emits the result of a row from each input. An empty row gives nulls.
-func (l *layout) emit(out *topology.Emitter, rows ...timeline.Row) {
-	var buf [32]topology.Value
-	values := buf[:0]
-	for i, row := range rows {
-		values = row.Pick(values, l.columns[i])
+// encode puts the result of a row from each input in the emitter's Scratch. An empty row gives nulls.
+func (l *layout) encode(out *topology.Emitter, rows ...timeline.Row) {
+	out.Scratch = append(out.Scratch[:0], rows[0]...)
+	for i := 1; i < len(rows); i++ {
+		out.Scratch = rows[i].AppendColumns(out.Scratch, l.columns[i])
 	}
-	timeline.Emit(out, values)
+}
+
+func (l *layout) emit(out *topology.Emitter, rows ...timeline.Row) {
+	l.encode(out, rows...)
+	timeline.Emit(out, len(l.fields))
 }
 
 // settings ties stored rows, which go by column, to the fields that they were stored with.
@@ -74,4 +77,7 @@ func (l *layout) settings(kind string) map[string]string {
 	return settings
 }
 
-func hasNull(key *state.Key) bool { return slices.ContainsFunc(key.Values(), topology.Value.IsNull) }
+// hasNull reports whether a key matches nothing. No such key is kept, so it is always new.
+func hasNull(key *state.Key) bool {
+	return key.New() && slices.ContainsFunc(key.Values(), topology.Value.IsNull)
+}

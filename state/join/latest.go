@@ -41,26 +41,10 @@ func (l *layout) keepLatest(key *state.Key, rows *[]timeline.Row, in *topology.T
 	if (*rows)[side] = timeline.RowOf(in); slices.Contains(*rows, "") {
 		return nil
 	}
-	if size := l.size(*rows); size > batch.MaxTuple {
+	if l.encode(out, *rows...); len(out.Scratch) > batch.MaxTuple {
 		(*rows)[side] = was
-		return topology.Reject(fmt.Errorf("joined with the latest of the other inputs it takes %.1f MiB, and a tuple holds at most 8", float64(size)/(1<<20)))
+		return topology.Reject(fmt.Errorf("joined with the latest of the other inputs it takes %.1f MiB, and a tuple holds at most 8", float64(len(out.Scratch))/(1<<20)))
 	}
-	l.emit(out, *rows...)
+	timeline.Emit(out, len(l.fields))
 	return nil
-}
-
-// size returns the bytes in the result of some rows, or a bound on them if that fits a tuple.
-func (l *layout) size(rows []timeline.Row) (bytes int) {
-	for _, row := range rows {
-		bytes += len(row)
-	}
-	if bytes <= batch.MaxTuple {
-		return bytes
-	}
-	for i, row := range rows[1:] {
-		for _, field := range l.inputs[i+1].Key {
-			bytes -= batch.Size(batch.Skip(string(row), slices.Index(l.inputs[i+1].Fields, field)))
-		}
-	}
-	return bytes
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/state/aggregate"
@@ -119,7 +120,13 @@ type sink interface{ Emit(...topology.Value) }
 // outlet is the sink of the bolt's stream.
 type outlet struct{ *topology.Emitter }
 
-func (o outlet) Emit(row ...topology.Value) { timeline.Emit(o.Emitter, row) }
+func (o outlet) Emit(row ...topology.Value) {
+	o.Scratch = o.Scratch[:0]
+	for _, v := range row {
+		o.Scratch = batch.Append(o.Scratch, batch.Boxed(v).Unbox())
+	}
+	timeline.Emit(o.Emitter, len(row))
+}
 
 // viewer is the sink of a query's rows.
 type viewer struct {

@@ -1,7 +1,6 @@
 package window
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,7 +41,7 @@ func Top(w Window, rank Rank) topology.Bolt {
 	return topology.Derived(func(inputs []topology.Input) topology.Derivation {
 		in := inputs[0]
 		mistakes := []error{timeline.SameFields(inputs), in.Lacks(rank.By)}
-		r := ranker{Rank: rank, by: slices.Index(in.Fields, rank.By)}
+		r := &ranker{Rank: rank, by: slices.Index(in.Fields, rank.By)}
 		for _, field := range rank.Of {
 			r.of, mistakes = append(r.of, slices.Index(in.Fields, field)), append(mistakes, in.Lacks(field))
 		}
@@ -78,7 +77,7 @@ type ranker struct {
 	of []int
 }
 
-func (r ranker) read(in *topology.Tuple) (topology.Value, error) {
+func (r *ranker) read(in *topology.Tuple) (topology.Value, error) {
 	row := timeline.RowOf(in)
 	if score := row.Value(r.by); !score.IsNull() {
 		return row.List(), aggregate.Ordered(score)
@@ -87,16 +86,19 @@ func (r ranker) read(in *topology.Tuple) (topology.Value, error) {
 }
 
 // compare puts the better row first.
-func (r ranker) compare(a, b timeline.Row) int {
+func (r *ranker) compare(a, b timeline.Row) int {
 	order := aggregate.Compare(b.Value(r.by), a.Value(r.by))
-	if r.Lowest {
-		order = -order
+	switch {
+	case order == 0:
+		return strings.Compare(string(a), string(b))
+	case r.Lowest:
+		return -order
 	}
-	return cmp.Or(order, strings.Compare(string(a), string(b)))
+	return order
 }
 
 // offer puts a row among the best, if it is one of them.
-func (r ranker) offer(best []timeline.Row, row timeline.Row) []timeline.Row {
+func (r *ranker) offer(best []timeline.Row, row timeline.Row) []timeline.Row {
 	if len(best) >= r.N {
 		if best = best[:r.N]; r.compare(row, best[r.N-1]) >= 0 {
 			return best
@@ -107,7 +109,7 @@ func (r ranker) offer(best []timeline.Row, row timeline.Row) []timeline.Row {
 	return slices.Insert(best, i, row)
 }
 
-func (r ranker) replace(k *ranking, thing string, row timeline.Row) {
+func (r *ranker) replace(k *ranking, thing string, row timeline.Row) {
 	if k.Latest == nil {
 		k.Latest = map[string]timeline.Row{}
 	}
@@ -117,7 +119,7 @@ func (r ranker) replace(k *ranking, thing string, row timeline.Row) {
 	}
 }
 
-func (r ranker) add(k *ranking, list topology.Value) {
+func (r *ranker) add(k *ranking, list topology.Value) {
 	row := timeline.RowIn(list)
 	if len(r.of) == 0 {
 		k.Best = r.offer(k.Best, row)
@@ -127,7 +129,7 @@ func (r ranker) add(k *ranking, list topology.Value) {
 	r.replace(k, string(row.Key(buf[:0], r.of)), row)
 }
 
-func (r ranker) merge(into, from *ranking) {
+func (r *ranker) merge(into, from *ranking) {
 	for _, row := range from.Best {
 		into.Best = r.offer(into.Best, row)
 	}
@@ -136,7 +138,7 @@ func (r ranker) merge(into, from *ranking) {
 	}
 }
 
-func (r ranker) result(k *ranking) topology.Value {
+func (r *ranker) result(k *ranking) topology.Value {
 	best := k.Best
 	for _, row := range k.Latest {
 		best = r.offer(best, row)

@@ -24,17 +24,12 @@ func Pass(in *topology.Tuple, out *topology.Emitter) error {
 // maxLetter bounds the result that a dead letter holds.
 const maxLetter = 24 << 20
 
-// Emit emits a result. One that no tuple can hold would fail each time that it was
-// made, so it is a dead letter instead.
-func Emit(emitter *topology.Emitter, values []topology.Value) {
-	out := (*flow.Outbox)(emitter)
-	out.Scratch = out.Scratch[:0]
-	for _, v := range values {
-		out.Scratch = batch.Append(out.Scratch, batch.Boxed(v).Unbox())
-	}
-	if len(out.Scratch) > batch.MaxTuple {
+// Emit emits a result, of so many values in the emitter's Scratch. One that no tuple
+// can hold would fail each time that it was made, so it is a dead letter instead.
+func Emit(emitter *topology.Emitter, values int) {
+	if out := (*flow.Outbox)(emitter); len(out.Scratch) > batch.MaxTuple {
 		setAside(out, string(out.Scratch))
-	} else if err := out.EmitPlain(len(values)); err != nil {
+	} else if err := out.EmitPlain(values); err != nil {
 		panic(err)
 	}
 }
@@ -76,6 +71,21 @@ func (r Row) Pick(values []topology.Value, columns []int) []topology.Value {
 		values, next = append(values, topology.Value(batch.Box(v))), column+1
 	}
 	return values
+}
+
+// AppendColumns is Pick for encoded values.
+func (r Row) AppendColumns(buf []byte, columns []int) []byte {
+	rest, next := string(r), 0
+	for _, column := range columns {
+		if r == "" {
+			buf = batch.Append(buf, batch.Value{})
+			continue
+		}
+		rest = batch.Skip(rest, column-next)
+		size := batch.Size(rest)
+		buf, rest, next = append(buf, rest[:size]...), rest[size:], column+1
+	}
+	return buf
 }
 
 // Key appends what is equal for rows with equal values in some columns.
