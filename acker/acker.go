@@ -190,17 +190,30 @@ func (a *Acker) find(offset meta.Offset) (*span, *tree) {
 // running returns the tree of a root, or nil if that try is over.
 func (a *Acker) running(root batch.Root) (*span, *tree) {
 	s, t := a.find(root.Offset)
-	if t == nil || t.state != running || a.root(root.Offset, t) != root {
+	if t == nil || !a.runs(t, root) {
 		return nil, nil
 	}
 	return s, t
 }
 
+func (a *Acker) runs(t *tree, root batch.Root) bool {
+	return t.state == running && a.root(root.Offset, t) == root
+}
+
 // Ack applies acks. Those for a try that is over are ignored.
 func (a *Acker) Ack(acks ...batch.Ack) {
-	for _, ack := range acks {
-		s, t := a.running(ack.Root)
-		if t == nil {
+	s := &span{} // Acks mostly come in order.
+	for i := range acks {
+		ack := &acks[i]
+		if ack.Offset-s.first >= meta.Offset(len(s.trees)) {
+			found, _ := a.find(ack.Offset)
+			if found == nil {
+				continue
+			}
+			s = found
+		}
+		t := &s.trees[ack.Offset-s.first]
+		if !a.runs(t, ack.Root) {
 			continue
 		}
 		if t.xor ^= ack.XOR; t.xor != 0 {

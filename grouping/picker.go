@@ -12,7 +12,7 @@ type Shard uint16
 func ShardOf(hash uint64) Shard { return Shard(hash % Shards) }
 
 // Owner returns which of n tasks owns the shard. Each owns one contiguous range.
-func (s Shard) Owner(n int) int { return int(s) * n / Shards }
+func (s Shard) Owner(n int) int { return int(uint(s) * uint(n) / Shards) }
 
 // Keyed reports whether the grouping needs the hash of a key.
 func (k Kind) Keyed() bool { return k == Fields || k == PartialKey }

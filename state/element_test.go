@@ -330,7 +330,7 @@ func TestNothingExpiresAfterTheEnd(t *testing.T) {
 	}
 }
 
-// Keys that come again and again are found through a cache, which must follow them
+// Keys are looked up some tuples ahead, and must be followed
 // as their tables grow, and as they are deleted and checkpointed.
 func TestBusyKeysAreCountedWhileTheirTablesChange(t *testing.T) {
 	const keys, rounds, deleteAt = 20_000, 7, 3

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/bits"
 	"time"
 
 	"github.com/spate-stream/spate/grouping"
@@ -30,8 +29,7 @@ type keyed[T any] struct {
 	agendas [clocks]agenda
 	key     Key
 	scratch []byte
-	// recent is nil until a short key comes.
-	recent []recent[T]
+	outlook outlook[T]
 
 	// epoch is the current delta's, which is the last of deltas.
 	epoch  mark
@@ -46,86 +44,59 @@ type keyed[T any] struct {
 	wards *wards
 }
 
-// A recent is a short key that was looked up lately. The thousand tables are spread
-// over more memory than a core's cache holds, and this leads straight to the entry.
-type recent[T any] struct {
-	hash  uint64
-	entry *entry[T]
-	place place
-}
-
-// recentPerShard is a power of two.
-const recentPerShard = 32
-
 // A place is where an entry is.
 type place struct{ table, id uint32 }
 
 func (k *keyed[T]) entry(p place) *entry[T] { return &k.tables[p.table].entries[p.id] }
 
 func (k *keyed[T]) Execute(in *flow.Tuple) error {
-	if fields := in.Origin().Key; len(fields) != 1 || fields[0] != 0 || k.keyless || k.ward != nil {
-		return k.executeAny(in)
+	o := &k.outlook
+	if !o.expects(in) && !k.lookAhead(in) {
+		return k.executeAlone(in)
 	}
-	short, size, ok := batch.LeadingShort(in.Onward())
-	if !ok {
-		return k.executeAny(in)
+	i := o.next % sightings
+	o.next++
+	key, e := &o.keys[i], o.entries[i]
+	switch {
+	case e == nil:
+		return k.apply(key, in)
+	case e.mark != k.epoch || k.scheduled:
+		return k.update(o.places[i], key.Key, in)
+	case k.plain != nil:
+		return k.plain(&e.value, (*topology.Tuple)(in), k.out)
 	}
-	key, hash := in.Onward()[:size], short.Hash()
-	if k.recent == nil {
-		k.recent = make([]recent[T], recentPerShard<<bits.Len(uint(len(k.tables)-1)))
-	}
-	r := &k.recent[hash>>32&uint64(len(k.recent)-1)]
-	if r.hash != hash || r.entry == nil || r.entry.asShort() != short || r.entry.mark != k.epoch {
-		p := place{table: uint32(grouping.ShardOf(hash) - k.shards.Low)}
-		if int(p.table) >= len(k.tables) {
-			return k.apply(key, hash, in)
-		}
-		if p.id, ok = k.tables[p.table].findShort(short, hash); !ok {
-			return k.apply(key, hash, in)
-		}
-		*r = recent[T]{hash, k.entry(p), p}
-		return k.update(p, key, in)
-	}
-	if k.plain != nil {
-		return k.plain(&r.entry.value, (*topology.Tuple)(in), k.out)
-	}
-	k.key.call = call{encoded: key}
-	if k.scheduled {
-		return k.execute(r.place, &r.entry.value, in)
-	}
-	err := k.Element.Execute(&k.key, &r.entry.value, (*topology.Tuple)(in), k.out)
+	k.key.call = call{encoded: key.Key}
+	err := k.Element.Execute(&k.key, &e.value, (*topology.Tuple)(in), k.out)
 	if k.key.retimed || k.key.deleted || k.key.moved {
-		k.conclude(r.place, in, err)
+		k.conclude(o.places[i], in, err)
 	}
 	return err
 }
 
-// executeAny is Execute for a key of any shape.
-func (k *keyed[T]) executeAny(in *flow.Tuple) error {
-	key, plain := batch.PlainKey(in.Values(), in.Origin().Key)
-	if k.keyless {
-		key = ""
-	} else if !plain {
-		k.scratch = batch.AppendKey(k.scratch[:0], in.Values(), in.Origin().Key)
-		key = k.key.copy(k.scratch)
+// executeAlone is Execute for a tuple that is not in the outlook.
+func (k *keyed[T]) executeAlone(in *flow.Tuple) error {
+	var key batch.Sighting
+	if k.scratch = k.scratch[:0]; !k.keyless {
+		k.scratch = batch.AppendKey(k.scratch, in.Values(), in.Origin().Key)
 	}
+	key.Set(k.key.copy(k.scratch))
 	if k.ward != nil {
-		return k.executeWarily(key, batch.HashKey(key), in)
+		return k.executeWarily(&key, in)
 	}
-	return k.apply(key, batch.HashKey(key), in)
+	return k.apply(&key, in)
 }
 
-func (k *keyed[T]) apply(key string, hash uint64, in *flow.Tuple) error {
-	p := place{table: uint32(k.shardOf(hash) - k.shards.Low)}
+func (k *keyed[T]) apply(key *batch.Sighting, in *flow.Tuple) error {
+	p := place{table: k.tableOf(key.Hash)}
 	if int(p.table) >= len(k.tables) {
 		return fmt.Errorf("a tuple from %q came to a task that does not own its key", in.Origin().Component)
 	}
 	t := &k.tables[p.table]
-	var found bool
-	if p.id, found = t.find(key, hash); !found {
-		p.id = k.insert(t, key, hash)
+	var e *entry[T]
+	if p.id, e = t.find(key); e == nil {
+		p.id = k.insert(t, key.Key, key.Hash)
 	}
-	return k.update(p, key, in)
+	return k.update(p, key.Key, in)
 }
 
 func (k *keyed[T]) update(p place, key string, in *flow.Tuple) error {
@@ -147,16 +118,17 @@ func (k *keyed[T]) update(p place, key string, in *flow.Tuple) error {
 	return err
 }
 
-func (k *keyed[T]) shardOf(hash uint64) grouping.Shard {
+// tableOf returns the index of a key's table, which is past the last if the task does not own the key.
+func (k *keyed[T]) tableOf(hash uint64) uint32 {
 	if k.keyless {
-		return k.shards.Low
+		return 0
 	}
-	return grouping.ShardOf(hash)
+	return uint32(grouping.ShardOf(hash) - k.shards.Low)
 }
 
 func (k *keyed[T]) insert(t *table[T], key string, hash uint64) uint32 {
 	if len(t.entries) == cap(t.entries) && len(t.vacancies) == 0 {
-		clear(k.recent) // The entries are about to move.
+		k.outlook.forget() // The entries are about to move.
 	}
 	id := t.insert(key, hash)
 	if k.scheduled && int(id) == len(t.schedules) {
@@ -272,7 +244,8 @@ func (k *keyed[T]) delete(p place) {
 
 func (k *keyed[T]) vacate(p place) {
 	t := &k.tables[p.table]
-	t.remove(p.id, batch.HashKey(k.key.copy(t.key(k.entry(p)))))
+	k.outlook.forget()
+	t.remove(p.id, batch.HashKey(t.key(k.entry(p))))
 }
 
 // next returns the time of the first thing that is to happen to a key on a clock.
@@ -301,6 +274,7 @@ func (k *keyed[T]) reschedule(p place) {
 }
 
 func (k *keyed[T]) Advance(watermark meta.Time, now time.Time) error {
+	k.outlook.next, k.outlook.count = 0, 0 // Another batch may follow.
 	key := &k.key
 	key.time[ProcessingTime] = meta.TimeOf(now)
 	if key.Ended() || k.spoiled != nil {

@@ -114,10 +114,10 @@ func (r *restorer[T]) add(shard grouping.Shard, f *statefile.File, record *state
 		return nil
 	}
 	hash := batch.HashKey(record.Key)
-	if r.shardOf(hash) != shard {
+	p := place{table: uint32(shard - r.shards.Low)}
+	if r.tableOf(hash) != p.table {
 		return statefile.ErrDamaged
 	}
-	p := place{table: uint32(shard - r.shards.Low)}
 	t := &r.tables[p.table]
 	if t != r.last && r.last != nil {
 		t.reserve(r.last)

@@ -74,37 +74,28 @@ func (t *table[T]) lodge(e *entry[T], length int) {
 	binary.LittleEndian.PutUint32(e.short[8:], uint32(length))
 }
 
-// findShort is find for a short key.
-func (t *table[T]) findShort(key batch.Short, hash uint64) (id uint32, found bool) {
+// find returns a key's entry, or nil.
+func (t *table[T]) find(key *batch.Sighting) (uint32, *entry[T]) {
 	mask := uint64(len(t.slots) - 1)
-	for i := hash >> 32; len(t.slots) > 0; i++ {
+	for i := key.Hash >> 32; len(t.slots) > 0; i++ {
 		slot := t.slots[i&mask]
 		if slot == 0 {
 			break
 		}
-		if id = uint32(slot) - 1; (slot^hash)&hashHalf == 0 && t.entries[id].asShort() == key {
-			return id, true
+		if (slot^key.Hash)&hashHalf != 0 {
+			continue
+		}
+		id := uint32(slot) - 1
+		e := &t.entries[id]
+		if len(key.Key) <= maxShort && e.asShort() == key.Short || len(key.Key) > maxShort && string(t.key(e)) == key.Key {
+			return id, e
 		}
 	}
-	return 0, false
+	return 0, nil
 }
 
 func (e *entry[T]) asShort() batch.Short {
 	return batch.Short{Low: binary.LittleEndian.Uint64(e.short[:]), High: binary.LittleEndian.Uint64(e.short[7:])>>8 | uint64(e.length)<<56}
-}
-
-func (t *table[T]) find(key string, hash uint64) (id uint32, found bool) {
-	mask := uint64(len(t.slots) - 1)
-	for i := hash >> 32; len(t.slots) > 0; i++ {
-		slot := t.slots[i&mask]
-		if slot == 0 {
-			break
-		}
-		if id = uint32(slot) - 1; (slot^hash)&hashHalf == 0 && string(t.key(&t.entries[id])) == key {
-			return id, true
-		}
-	}
-	return 0, false
 }
 
 // insert adds a key that the table lacks. The entry is still marked vacant, and

@@ -79,28 +79,30 @@ func (k *keyed[T]) cannotStore(key string, err error) error {
 }
 
 // executeWarily is Execute for a task that has a ward.
-func (k *keyed[T]) executeWarily(key string, hash uint64, in *flow.Tuple) error {
-	if k.ward.full[key] {
+func (k *keyed[T]) executeWarily(key *batch.Sighting, in *flow.Tuple) error {
+	if k.ward.full[key.Key] {
 		return topology.Reject(fmt.Errorf("its key is full: %w", errTooLarge))
 	}
-	err := k.apply(key, hash, in)
+	err := k.apply(key, in)
 	if _, rejected := errors.AsType[*topology.Rejection](err); !k.ward.careful || k.spoiled != nil || err != nil && !rejected {
 		return err
 	}
-	if p, ok := k.find(key, hash); ok && !k.ward.blamed[p] {
+	if p, ok := k.find(key.Key); ok && !k.ward.blamed[p] {
 		if err := k.encode(p); err != nil {
 			k.ward.blamed[p] = true
-			return k.cannotStore(key, err)
+			return k.cannotStore(key.Key, err)
 		}
 	}
 	return err
 }
 
 // find returns the place of a key, if it is live.
-func (k *keyed[T]) find(key string, hash uint64) (p place, live bool) {
-	p.table = uint32(k.shardOf(hash) - k.shards.Low)
-	p.id, live = k.tables[p.table].find(key, hash)
-	return p, live && k.entry(p).mark.live()
+func (k *keyed[T]) find(key string) (p place, live bool) {
+	var sought batch.Sighting
+	sought.Set(key)
+	p.table = k.tableOf(sought.Hash)
+	id, e := k.tables[p.table].find(&sought)
+	return place{p.table, id}, e != nil && e.mark.live()
 }
 
 // Committed ends the precautions that have got the task past its trouble. A key
@@ -112,7 +114,7 @@ func (k *keyed[T]) Committed(uint64) error {
 	k.ward = k.wards.change(k.key.task, func(w *ward) {
 		w.careful = false
 		maps.DeleteFunc(w.full, func(key string, _ bool) bool {
-			p, live := k.find(key, batch.HashKey(key))
+			p, live := k.find(key)
 			return !live || k.entry(p).size <= statefile.MaxRecord/2
 		})
 	})

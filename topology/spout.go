@@ -126,7 +126,9 @@ func (s *Source) Stream(name string) Record { return s.record().Stream(name) }
 func (s *Source) Direct(task TaskID) Record { return s.record().Direct(task) }
 
 // At starts an emit that moves the cursor; see Record.At.
-func (s *Source) At(cursor []byte) Record { return s.record().At(cursor) }
+func (s *Source) At(cursor []byte) Record {
+	return Record{intake: s.intake(), env: flow.Envelope{Cursor: cursor}}
+}
 
 // ID starts an emit whose outcome the spout is told; see Record.ID.
 func (s *Source) ID(id uint64) Record { return s.record().ID(id) }

@@ -50,6 +50,7 @@ func (d *dispatcher) run() {
 		if len(d.queued) > 0 && !held {
 			d.first(d.queued[0])
 			d.queued[0], d.queued = acker.Chunk{}, d.queued[1:]
+			d.publish(d.out.Counts)
 			continue
 		}
 		d.out.Flush()
@@ -196,9 +197,7 @@ func (d *dispatcher) emit(root batch.Root, r *batch.Record) {
 		d.refuse(root, r, batch.Rejected, err, 1)
 		return
 	}
-	d.out.Anchor(batch.Anchors{Root: root, Time: at})
-	d.out.Emit(stream, r.Direct, r.Values)
-	d.out.AckID(acker.Seed)
+	d.out.EmitRecord(root, at, stream, r)
 }
 
 func (d *dispatcher) timeOf(root batch.Root, stream *flow.Stream, r *batch.Record) (meta.Time, error) {

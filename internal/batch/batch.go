@@ -171,16 +171,13 @@ func (r *Reader) Next() bool {
 		s = r.readAnchors(s)
 	}
 	end := 0
-	for range r.arity {
-		if end < len(s) && s[end] < tagSmallInt && end+int(s[end]) < len(s) {
-			end += int(s[end]) + 1
-			continue
-		}
-		size := Size(s[end:])
-		if size == 0 {
+	if r.arity == 1 && s != "" {
+		end = int(sizes[s[0]])
+	}
+	if end == 0 || end > len(s) {
+		if end = span(s, r.arity); end == 0 {
 			return false
 		}
-		end += size
 	}
 	r.Values, r.Onward, r.rest, r.Edge = s[:end], s, s[end:], nextEdge(&r.seed)
 	return true

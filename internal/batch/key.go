@@ -11,15 +11,11 @@ import (
 // hash is Short.Hash, or for a longer key XXH3. Both are part of the stored format.
 type Key struct {
 	fields []int
-	// leading means that the key is the first field alone.
-	leading bool
-	buf     []byte
+	buf    []byte
 }
 
 // NewKey returns the key made of the fields at these positions.
-func NewKey(fields []int) Key {
-	return Key{fields: fields, leading: len(fields) == 1 && fields[0] == 0}
-}
+func NewKey(fields []int) Key { return Key{fields: fields} }
 
 // Of returns the key of an encoded tuple, which is valid until the next call and
 // for as long as values is.
@@ -32,36 +28,36 @@ func (k *Key) Of(values []byte) []byte {
 }
 
 // Hash returns the hash of the key of an encoded tuple.
-func (k *Key) Hash(values []byte) uint64 {
-	if k.leading && values[0] < MaxShort && cap(values) >= 16 {
-		return shortAt((*[16]byte)(values[:16]), int(values[0])+1).Hash()
-	}
-	return hashBytes(k.Of(values))
-}
-
-// hashBytes is HashKey for bytes.
-func hashBytes(key []byte) uint64 {
-	if len(key) <= MaxShort {
-		return ShortOf(key).Hash()
-	}
-	return xxh3.Hash(key)
-}
+func (k *Key) Hash(values []byte) uint64 { return HashKey(k.Of(values)) }
 
 // HashKey returns the hash of a key.
-func HashKey(key string) uint64 {
+func HashKey[S Encoded](key S) uint64 {
 	if len(key) <= MaxShort {
 		return ShortOf(key).Hash()
 	}
-	return xxh3.HashString(key)
+	if text, ok := any(key).(string); ok {
+		return xxh3.HashString(text) // Turning it into bytes would copy it.
+	}
+	return xxh3.Hash([]byte(key))
 }
 
-// PlainKey returns a tuple's key if that is one field which needs no rewriting.
+// PlainKey returns a tuple's key if that is a run of its fields which needs no rewriting.
 func PlainKey[S Encoded](values S, fields []int) (key S, ok bool) {
-	if len(fields) != 1 {
+	if len(fields) == 0 {
 		return key, false
 	}
-	v := Skip(values, fields[0])
-	return v[:Size(v)], isPlain(v[0])
+	if fields[0] > 0 {
+		values = Skip(values, fields[0])
+	}
+	end := 0
+	for i, field := range fields {
+		size := Size(values[end:])
+		if size == 0 || field != fields[0]+i || !isPlain(values[end]) {
+			return key, false
+		}
+		end += size
+	}
+	return values[:end], true
 }
 
 func isPlain(tag byte) bool { return tag != tagFloat && tag != tagList && tag != tagMap }

@@ -41,6 +41,13 @@ func DecodeRecords(records []Record, chunk []byte) ([]Record, error) {
 	}
 	d := decoder[[]byte]{rest: chunk[1:]}
 	for len(d.rest) > 0 {
+		// Most are short, and on the default stream.
+		if s := d.rest; len(s) > 2 && s[0]|s[1] == 0 && s[2] < 0x80 && 3+int(s[2]) <= len(s) {
+			records = append(records, Record{})
+			r, end := &records[len(records)-1], 3+int(s[2])
+			r.Stream, r.Values, d.rest = s[:0], s[3:end], s[end:]
+			continue
+		}
 		records = append(records, Record{Stream: d.counted(), Direct: meta.TaskID(d.uvarint()), Values: d.counted()})
 	}
 	return records, d.err()

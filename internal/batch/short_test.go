@@ -9,6 +9,7 @@ import (
 
 	"github.com/spate-stream/spate/grouping"
 	"github.com/spate-stream/spate/internal/batch"
+	"github.com/spate-stream/spate/internal/meta"
 )
 
 func TestEveryWayToAKeysHashAgrees(t *testing.T) {
@@ -22,8 +23,42 @@ func TestEveryWayToAKeysHashAgrees(t *testing.T) {
 		if len(key) <= batch.MaxShort && batch.ShortString(string(key[1:])) != batch.ShortOf(key) {
 			t.Fatal("a string's words differ from its encoding's")
 		}
-		if short, size, ok := batch.LeadingShort(string(followed)); ok && (size != len(key) || short != batch.ShortOf(key) || short.Hash() != want) {
-			t.Fatalf("got %x of %d bytes", short, size)
+	})
+}
+
+func TestSightingsAreTheKeysThatAReaderComesTo(t *testing.T) {
+	value := rapid.OneOf(rapid.Map(rapid.StringN(0, 20, 20), batch.StringValue), rapid.Map(rapid.Int64(), batch.IntValue), rapid.Just(batch.FloatValue(3)))
+	rapid.Check(t, func(t *rapid.T) {
+		arity := rapid.IntRange(1, 3).Draw(t, "arity")
+		fields := rapid.SliceOfNDistinct(rapid.IntRange(0, arity-1), 1, arity, rapid.ID).Draw(t, "fields")
+		var b batch.Builder
+		b.Reset()
+		for range rapid.IntRange(1, 12).Draw(t, "tuples") {
+			if rapid.Bool().Draw(t, "moved") {
+				b.Anchor(&batch.Anchors{Root: batch.Root{Spout: 1, Offset: meta.Offset(rapid.IntRange(0, 60).Draw(t, "offset"))}, Time: meta.Time(rapid.IntRange(0, 2).Draw(t, "time"))})
+			}
+			var values []byte
+			for range arity {
+				values = batch.Append(values, value.Draw(t, "value"))
+			}
+			b.Add(values)
+		}
+		var seen []batch.Sighting
+		for r := batch.NewReader(string(b.Body), b.Seed, arity); r.Next(); {
+			if len(seen) == 0 {
+				seen = make([]batch.Sighting, 5)
+				seen = seen[:batch.Sight(seen, r.Onward, arity, fields)]
+			}
+			if _, plain := batch.PlainKey(r.Values, fields); plain != (len(seen) > 0) {
+				t.Fatalf("%d sightings at %q", len(seen), r.Values)
+			} else if !plain {
+				continue
+			}
+			want := batch.Sighting{Left: len(r.Onward)}
+			if want.Set(string(batch.AppendKey(nil, r.Values, fields))); seen[0] != want || want.Hash != batch.HashKey(want.Key) {
+				t.Fatalf("got %+v, want %+v", seen[0], want)
+			}
+			seen = seen[1:]
 		}
 	})
 }

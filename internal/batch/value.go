@@ -5,6 +5,7 @@ package batch
 import (
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"time"
 )
 
@@ -14,19 +15,21 @@ import (
 //	0x00-0x7f  string of that many bytes
 //	0x80-0xbf  integer 0 to 63
 //	0xc0-0xc2  null, false, true
-//	0xc3       integer: varint
-//	0xc4       integer above MaxInt64: uvarint
-//	0xc5       float: 8 bytes, little-endian
-//	0xc6       time: varint seconds and uvarint nanoseconds since 1970
-//	0xc7-0xcb  uvarint length, then: a long string; bytes; a list's values;
+//	0xc3       integer above MaxInt64: 8 bytes
+//	0xc4       float: 8 bytes
+//	0xc5       time: 8 bytes of seconds since 1970, and 4 of nanoseconds
+//	0xc6-0xca  uvarint length, then: a long string; bytes; a list's values;
 //	           a map's string keys and values (see also record.go); a codec's name, as
 //	           a string value, and its bytes
+//	0xcb-0xd2  integer: 1 to 8 bytes, in zigzag order
+//
+// Numbers are little-endian. Most values' sizes follow from their tags alone, so
+// to step over one takes no loop.
 const (
 	tagSmallInt = 0x80
 	tagNull     = 0xc0 + iota - 1
 	tagFalse
 	tagTrue
-	tagInt
 	tagUint
 	tagFloat
 	tagTime
@@ -35,7 +38,23 @@ const (
 	tagList
 	tagMap
 	tagCustom
+	tagInt
 )
+
+// sizes holds the size of each value whose tag gives it, and otherwise 0.
+var sizes = func() (sizes [256]uint8) {
+	for tag := range uint8(tagSmallInt) {
+		sizes[tag] = tag + 1
+	}
+	for tag := tagSmallInt; tag <= tagTrue; tag++ {
+		sizes[tag] = 1
+	}
+	sizes[tagUint], sizes[tagFloat], sizes[tagTime] = 9, 9, 13
+	for n := range uint8(8) {
+		sizes[tagInt+n] = n + 2
+	}
+	return sizes
+}()
 
 // Kind is the type of a value.
 type Kind uint8
@@ -110,13 +129,16 @@ func Append(buf []byte, v Value) []byte {
 		if v.Num < tagNull-tagSmallInt {
 			return append(buf, tagSmallInt+byte(v.Num))
 		}
-		return binary.AppendVarint(append(buf, tagInt), int64(v.Num))
+		num := zigzag(int64(v.Num))
+		spare := bits.LeadingZeros64(num) / 8
+		buf = binary.LittleEndian.AppendUint64(append(buf, tagInt+byte(7-spare)), num)
+		return buf[:len(buf)-spare]
 	case Uint:
-		return binary.AppendUvarint(append(buf, tagUint), v.Num)
+		return binary.LittleEndian.AppendUint64(append(buf, tagUint), v.Num)
 	case Float:
 		return binary.LittleEndian.AppendUint64(append(buf, tagFloat), v.Num)
 	case Time:
-		return binary.AppendUvarint(binary.AppendVarint(append(buf, tagTime), int64(v.Num)), uint64(v.Nsec))
+		return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(append(buf, tagTime), v.Num), v.Nsec)
 	case String:
 		if len(v.Str) < tagSmallInt {
 			return append(append(buf, byte(len(v.Str))), v.Str...)
@@ -130,95 +152,96 @@ func Append(buf []byte, v Value) []byte {
 type Encoded interface{ string | []byte }
 
 // Size returns the length of the first value in s, or 0 if there is no whole one.
-func Size[S Encoded](s S) int {
-	if len(s) > 0 && s[0] < tagSmallInt && int(s[0]) < len(s) {
-		return int(s[0]) + 1
-	}
-	return otherSize(s)
-}
+func Size[S Encoded](s S) int { return span(s, 1) }
 
-func otherSize[S Encoded](s S) int {
-	if len(s) == 0 {
-		return 0
-	}
-	switch tag := s[0]; {
-	case tag < tagSmallInt || tag > tagCustom:
-		return 0
-	case tag <= tagTrue:
-		return 1
-	case tag == tagFloat:
-		if len(s) < 9 {
+// span returns the length of the first n values in s, or 0 if they are not whole.
+func span[S Encoded](s S, n int) (end int) {
+	for ; n > 0; n-- {
+		if end >= len(s) {
 			return 0
 		}
-		return 9
-	}
-	num, n := uvarint(s[1:])
-	switch rest := s[1+n:]; {
-	case n == 0:
-		return 0
-	case s[0] == tagTime:
-		if nsec, m := uvarint(rest); m > 0 && nsec < uint64(time.Second) {
-			return 1 + n + m
+		size := int(sizes[s[end]])
+		if size == 0 {
+			if size = countedSize(s[end:]); size == 0 {
+				return 0
+			}
 		}
-		return 0
-	case s[0] < tagString:
-		return 1 + n
-	case num > uint64(len(rest)):
+		end += size
+	}
+	if end > len(s) {
 		return 0
 	}
-	return 1 + n + int(num)
+	return end
+}
+
+// countedSize is Size for a value whose tag does not give it.
+func countedSize[S Encoded](s S) int {
+	length, n := uvarint(s[1:])
+	if s[0] > tagCustom || n == 0 || length > uint64(len(s)-1-n) {
+		return 0
+	}
+	return 1 + n + int(length)
 }
 
 // Cut decodes the first value of s, and returns the rest. If s does not start
 // with a whole value, it returns null and no rest.
 func Cut(s string) (v Value, rest string) {
-	size := Size(s)
-	if size == 0 {
+	if s == "" {
 		return Value{}, ""
 	}
-	tag, body, rest := s[0], s[1:size], s[size:]
+	tag := s[0]
+	size := int(sizes[tag])
+	if size == 0 {
+		size = countedSize(s)
+	}
+	if size == 0 || size > len(s) {
+		return Value{}, ""
+	}
+	body, rest := s[1:size], s[size:]
 	switch {
 	case tag < tagSmallInt:
 		return StringValue(body), rest
 	case tag < tagNull:
 		return IntValue(int64(tag - tagSmallInt)), rest
+	case tag >= tagInt:
+		return IntValue(unzigzag(load(body).Low)), rest
 	case tag == tagNull:
 		return Value{}, rest
 	case tag <= tagTrue:
 		return BoolValue(tag == tagTrue), rest
+	case tag == tagUint:
+		return UintValue(word(body)), rest
 	case tag == tagFloat:
-		return Value{Kind: Float, Num: binary.LittleEndian.Uint64([]byte(body))}, rest
+		return Value{Kind: Float, Num: word(body)}, rest
+	case tag == tagTime:
+		return Value{Kind: Time, Num: word(body), Nsec: uint32(half(body[8:])) % uint32(time.Second)}, rest
 	}
-	num, n := uvarint(body)
-	switch tag {
-	case tagInt:
-		return IntValue(unzigzag(num)), rest
-	case tagUint:
-		return UintValue(num), rest
-	case tagTime:
-		nsec, _ := uvarint(body[n:])
-		return Value{Kind: Time, Num: uint64(unzigzag(num)), Nsec: uint32(nsec)}, rest
-	}
+	_, n := uvarint(body)
 	return Value{Kind: String + Kind(tag-tagString), Str: body[n:]}, rest
 }
 
-// Skip returns s without its first n values.
+// Skip returns s without its first n values, or nothing if they are not whole.
 func Skip[S Encoded](s S, n int) S {
-	for range n {
-		s = s[Size(s):]
+	if end := span(s, n); end > 0 || n <= 0 {
+		return s[end:]
 	}
-	return s
+	return s[len(s):]
 }
 
 // Count returns the number of values in s, or -1 if the last is not whole.
 func Count[S Encoded](s S) int {
-	n := 0
-	for ; len(s) > 0; n++ {
-		size := Size(s)
+	n, end := 0, 0
+	for ; end < len(s); n++ {
+		size := int(sizes[s[end]])
 		if size == 0 {
-			return -1
+			if size = countedSize(s[end:]); size == 0 {
+				return -1
+			}
 		}
-		s = s[size:]
+		end += size
+	}
+	if end > len(s) {
+		return -1
 	}
 	return n
 }

@@ -64,7 +64,7 @@ func TestTheStoredFormatIsFixed(t *testing.T) {
 		StringValue("word"), IntValue(7), IntValue(-300), UintValue(math.MaxUint64), FloatValue(0.5), Value{}, BoolValue(true),
 		TimeValue(time.Unix(1, 2)), Value{Kind: Bytes, Str: "\x00"}, MapValue([]Entry{{"k", list(IntValue(64))}}), CustomValue("c", []byte("d")),
 	).Str)
-	const want = "04776f7264" + "87" + "c3d704" + "c4ffffffffffffffffff01" + "c5000000000000e03f" + "c0" + "c2" + "c60202" + "c80100" + "ca07016bc903c38001" + "cb03016364"
+	const want = "04776f7264" + "87" + "cc5702" + "c3ffffffffffffffff" + "c4000000000000e03f" + "c0" + "c2" + "c5010000000000000002000000" + "c70100" + "c906016bc802cb80" + "ca03016364"
 	if got := hex.EncodeToString(tuple); got != want {
 		t.Errorf("encoding\n got %s\nwant %s", got, want)
 	}

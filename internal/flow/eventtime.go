@@ -56,10 +56,14 @@ func unixTime(v batch.Value, spec *meta.EventTime) (meta.Time, error) {
 		size, fraction = math.Modf(v.Float())
 		whole = int64(size)
 	}
-	if !(math.Abs(size*spec.Unit.Seconds()) < float64(maxSeconds)) { // NaN fails too.
+	if !(math.Abs(size*float64(spec.Unit)) < float64(maxSeconds)*float64(time.Second)) { // NaN fails too.
 		return 0, outOfRange(v, spec)
 	}
-	return meta.UnixTime(whole*int64(spec.Unit) + int64(math.Round(fraction*float64(spec.Unit)))), nil
+	nanoseconds := whole * int64(spec.Unit)
+	if fraction != 0 {
+		nanoseconds += int64(math.Round(fraction * float64(spec.Unit)))
+	}
+	return meta.UnixTime(nanoseconds), nil
 }
 
 func outOfRange(v batch.Value, spec *meta.EventTime) error {

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
+	"github.com/spate-stream/spate/acker"
 	"github.com/spate-stream/spate/grouping"
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/meta"
@@ -47,6 +50,7 @@ type Counts struct {
 // anchors stay the same, so a tree costs a task one ack however many of its
 // tuples pass in a row.
 type Outbox struct {
+	_ cpu.CacheLinePad // Tasks are made one after another, and then write at once.
 	Counts
 	Streams  Streams
 	Activity *Activity
@@ -69,11 +73,12 @@ type Outbox struct {
 	noted *[]meta.TaskID
 	view  Tuple
 	views arena
+	_     cpu.CacheLinePad
 }
 
 // NewOutbox returns the outbox of a task.
 func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
-	o := &Outbox{task: task, Streams: streams, Activity: &Activity{}, ackers: ackers, stamp: 1}
+	o := &Outbox{task: task, Streams: streams, Activity: &Activity{}, ackers: ackers, stamp: 1, Scratch: make([]byte, 0, 256)}
 	for _, s := range streams {
 		if s.Name == meta.DefaultStream && !s.direct() {
 			o.plain = s
@@ -157,6 +162,15 @@ func (o *Outbox) Anchor(anchors batch.Anchors) batch.Anchors {
 	return was
 }
 
+// EmitRecord emits a spout's record as the first tuple of its tree, and settles the edge that the tree starts with.
+func (o *Outbox) EmitRecord(root batch.Root, at meta.Time, s *Stream, r *batch.Record) {
+	o.gather()
+	o.anchors.Root, o.anchors.Time = root, at
+	o.stamp++
+	o.Emit(s, r.Direct, r.Values)
+	o.AckID(acker.Seed)
+}
+
 // Detach takes the emits that follow out of all trees, and returns the anchors that held before.
 func (o *Outbox) Detach() batch.Anchors { return o.Anchor(batch.Anchors{Time: o.anchors.Time}) }
 
@@ -192,7 +206,10 @@ func (o *Outbox) AckID(id uint64) {
 // gather turns the running XOR into acks.
 func (o *Outbox) gather() {
 	if o.xor != 0 && o.anchors.Tracked() {
-		o.acks = append(o.acks, batch.Ack{Root: o.anchors.Root, XOR: o.xor})
+		// Field by field: a copy of the whole would wait for the stores that have just set them.
+		o.acks = append(o.acks, batch.Ack{})
+		ack := &o.acks[len(o.acks)-1]
+		ack.Spout, ack.Try, ack.Offset, ack.XOR = o.anchors.Spout, o.anchors.Try, o.anchors.Offset, o.xor
 		for _, root := range o.anchors.More {
 			o.acks = append(o.acks, batch.Ack{Root: root, XOR: o.xor})
 		}

@@ -1,11 +1,14 @@
 package flow
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/cpu"
 
 	"github.com/spate-stream/spate/grouping"
 	"github.com/spate-stream/spate/internal/batch"
@@ -65,6 +68,7 @@ type channel struct {
 	target meta.TaskID
 	pipe   Pipe
 	sub    *Subscriber
+	_      cpu.CacheLinePad
 }
 
 // A Stream is one output of a task.
@@ -75,8 +79,12 @@ type Stream struct {
 	// Tap, if set, holds nil while nobody watches the stream.
 	Tap *atomic.Pointer[Tap]
 	// Total, if set, gains emitted at each flush.
-	Total   *atomic.Uint64
+	Total *atomic.Uint64
+
+	// Other goroutines read the rest for each record.
+	_       cpu.CacheLinePad
 	emitted uint64
+	_       cpu.CacheLinePad
 }
 
 // A Tap sees a tuple's encoded values, and must not keep them.
@@ -92,12 +100,9 @@ type Streams []*Stream
 // Find returns the stream for an emit, or says what is wrong with the emit. The
 // empty name is the default stream, and direct is 0 unless the emit names a task.
 func (streams Streams) Find(name string, direct meta.TaskID, values, bytes int) (*Stream, error) {
-	if name == "" {
-		name = meta.DefaultStream
-	}
-	i := slices.IndexFunc(streams, func(s *Stream) bool { return s.Name == name })
+	i := slices.IndexFunc(streams, func(s *Stream) bool { return name == "" && s.Name == meta.DefaultStream || s.Name == name })
 	if i < 0 {
-		return nil, fmt.Errorf("emit on the stream %q, which the component does not declare", strings.Clone(name))
+		return nil, fmt.Errorf("emit on the stream %q, which the component does not declare", strings.Clone(cmp.Or(name, meta.DefaultStream)))
 	}
 	s := streams[i]
 	switch {
