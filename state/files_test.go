@@ -2,7 +2,6 @@ package state_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strconv"
 	"strings"
 	"testing"
@@ -125,32 +124,5 @@ func TestKeyTooLargeToStore(t *testing.T) {
 	check(t, r.tasks[0].Snapshot(1, func(flow.Saved) { t.Error("it was saved") }))
 	if _, err := r.tasks[0].Work(); err == nil || !strings.Contains(err.Error(), `{"key":"huge"}: it has grown to 48 MiB`) {
 		t.Errorf("got %v", err)
-	}
-}
-
-// BenchmarkCounter counts keys that are about as uneven as words, beside a plain map.
-func BenchmarkCounter(b *testing.B) {
-	r := newRig(b, state.Keyed(func(n *int64, _ *topology.Tuple, _ *topology.Emitter) error { *n++; return nil }), 1)
-	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.05, 2, 15_000)
-	var body []byte
-	for range 1 << 18 {
-		body = batch.Append(body, batch.StringValue(strconv.FormatUint(zipf.Uint64(), 5)))
-	}
-	counts := map[string]int64{}
-	for name, execute := range map[string]func(*flow.Tuple) error{
-		"state": r.tasks[0].Execute,
-		"map":   func(in *flow.Tuple) error { counts[(*topology.Tuple)(in).String("key")]++; return nil }, //nolint:unparam // It stands in for Execute.
-	} {
-		b.Run(name, func(b *testing.B) {
-			in, text := flow.NewTuple(r.origin, 1, ""), string(body)
-			for tuples := new(batch.Reader); b.Loop(); {
-				for !tuples.Next() {
-					*tuples = batch.NewReader(text, 0, 1)
-				}
-				if in.Load(tuples); execute(in) != nil {
-					b.Fatal("a tuple failed")
-				}
-			}
-		})
 	}
 }

@@ -49,43 +49,6 @@ type place struct{ table, id uint32 }
 
 func (k *keyed[T]) entry(p place) *entry[T] { return &k.tables[p.table].entries[p.id] }
 
-func (k *keyed[T]) Execute(in *flow.Tuple) error {
-	o := &k.outlook
-	if !o.expects(in) && !k.lookAhead(in) {
-		return k.executeAlone(in)
-	}
-	i := o.next % sightings
-	o.next++
-	key, e := &o.keys[i], o.entries[i]
-	switch {
-	case e == nil:
-		return k.apply(key, in)
-	case e.mark != k.epoch || k.scheduled:
-		return k.update(o.places[i], key.Key, in)
-	case k.plain != nil:
-		return k.plain(&e.value, (*topology.Tuple)(in), k.out)
-	}
-	k.key.call = call{encoded: key.Key}
-	err := k.Element.Execute(&k.key, &e.value, (*topology.Tuple)(in), k.out)
-	if k.key.retimed || k.key.deleted || k.key.moved {
-		k.conclude(o.places[i], in, err)
-	}
-	return err
-}
-
-// executeAlone is Execute for a tuple that is not in the outlook.
-func (k *keyed[T]) executeAlone(in *flow.Tuple) error {
-	var key batch.Sighting
-	if k.scratch = k.scratch[:0]; !k.keyless {
-		k.scratch = batch.AppendKey(k.scratch, in.Values(), in.Origin().Key)
-	}
-	key.Set(k.key.copy(k.scratch))
-	if k.ward != nil {
-		return k.executeWarily(&key, in)
-	}
-	return k.apply(&key, in)
-}
-
 func (k *keyed[T]) apply(key *batch.Sighting, in *flow.Tuple) error {
 	p := place{table: k.tableOf(key.Hash)}
 	if int(p.table) >= len(k.tables) {
@@ -94,6 +57,7 @@ func (k *keyed[T]) apply(key *batch.Sighting, in *flow.Tuple) error {
 	t := &k.tables[p.table]
 	var e *entry[T]
 	if p.id, e = t.find(key); e == nil {
+		k.outlook.stale = k.outlook.stale || len(t.entries) == cap(t.entries)
 		p.id = k.insert(t, key.Key, key.Hash)
 	}
 	return k.update(p, key.Key, in)
@@ -127,9 +91,6 @@ func (k *keyed[T]) tableOf(hash uint64) uint32 {
 }
 
 func (k *keyed[T]) insert(t *table[T], key string, hash uint64) uint32 {
-	if len(t.entries) == cap(t.entries) && len(t.vacancies) == 0 {
-		k.outlook.forget() // The entries are about to move.
-	}
 	id := t.insert(key, hash)
 	if k.scheduled && int(id) == len(t.schedules) {
 		t.schedules = append(t.schedules, schedule{})
@@ -244,7 +205,6 @@ func (k *keyed[T]) delete(p place) {
 
 func (k *keyed[T]) vacate(p place) {
 	t := &k.tables[p.table]
-	k.outlook.forget()
 	t.remove(p.id, batch.HashKey(t.key(k.entry(p))))
 }
 
@@ -274,7 +234,6 @@ func (k *keyed[T]) reschedule(p place) {
 }
 
 func (k *keyed[T]) Advance(watermark meta.Time, now time.Time) error {
-	k.outlook.next, k.outlook.count = 0, 0 // Another batch may follow.
 	key := &k.key
 	key.time[ProcessingTime] = meta.TimeOf(now)
 	if key.Ended() || k.spoiled != nil {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math/bits"
 	"slices"
@@ -57,7 +58,11 @@ type table[T any] struct {
 	agendas   [clocks]agenda
 }
 
-const hashHalf = 0xffffffff << 32
+const (
+	hashHalf = 0xffffffff << 32
+	// smallIndex is the most slots that are worth sorting.
+	smallIndex = 128
+)
 
 // key returns an entry's key, which is valid until the table next gains or loses one.
 func (t *table[T]) key(e *entry[T]) []byte {
@@ -87,11 +92,20 @@ func (t *table[T]) find(key *batch.Sighting) (uint32, *entry[T]) {
 		}
 		id := uint32(slot) - 1
 		e := &t.entries[id]
-		if len(key.Key) <= maxShort && e.asShort() == key.Short || len(key.Key) > maxShort && string(t.key(e)) == key.Key {
+		if e.asShort() == key.Short || e.length > maxShort && string(t.key(e)) == key.Key {
 			return id, e
 		}
 	}
 	return 0, nil
+}
+
+// probe returns the first slot that has the top half of a hash, or 0.
+func (t *table[T]) probe(hash uint64) uint64 {
+	for i := hash >> 32; ; i++ {
+		if slot := t.slots[i&uint64(len(t.slots)-1)]; slot == 0 || (slot^hash)&hashHalf == 0 {
+			return slot
+		}
+	}
 }
 
 func (e *entry[T]) asShort() batch.Short {
@@ -125,6 +139,10 @@ func (t *table[T]) index(n int) {
 	}
 	old := t.slots
 	t.slots = make([]uint64, 1<<bits.Len(uint(n+n/3+4)))
+	if len(old) <= smallIndex {
+		// The keys that came first are likely the commonest, so they get first choice.
+		slices.SortFunc(old, func(a, b uint64) int { return cmp.Compare(uint32(a), uint32(b)) })
+	}
 	for _, slot := range old {
 		if slot != 0 {
 			t.place(slot)

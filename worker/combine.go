@@ -129,20 +129,11 @@ func (m *managedBolt) merge(origin *flow.Origin, sender meta.TaskID, partials st
 	if m.broken {
 		return
 	}
-	m.in.Begin(origin, sender)
+	m.begin(origin, sender, &r)
+	m.out.AnchorTo(&m.in)
 	err := flow.Catch(func() error {
-		for m.breathe() && r.Next() {
-			m.in.Load(&r)
-			m.out.AnchorTo(&m.in)
-			if err := m.op.Execute(&m.in); err != nil {
-				return err
-			}
-			tuples, _ := m.in.Partial()
-			m.out.Ack(&m.in)
-			m.out.Succeeded += tuples - 1
-		}
-		if m.Ctx.Err() != nil {
-			return nil
+		if err := m.untilError(&r); err != nil || m.Ctx.Err() != nil {
+			return err
 		}
 		return r.Err()
 	})

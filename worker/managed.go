@@ -16,8 +16,9 @@ import (
 // it tries nothing again in place, and sets a bad tuple aside by never applying it.
 type managedBolt struct {
 	plainOutput
-	op flow.Operator
-	in flow.Tuple
+	op  flow.Operator
+	in  flow.Tuple
+	run flow.Run
 	// verdicts are the tuples that failed in earlier runs, and are to be set aside.
 	verdicts map[acker.Charge]acker.Verdict
 	// broken means that the operator failed other than on a tuple, and is called no more.
@@ -88,7 +89,7 @@ func (m *managedBolt) setAlarm() {
 
 func (m *managedBolt) execute(origin *flow.Origin, sender meta.TaskID, r *batch.Reader) {
 	m.fire(m.watermark)
-	m.in.Begin(origin, sender)
+	m.begin(origin, sender, r)
 	m.out.AnchorTo(&m.in)
 	if m.broken { // The run is over.
 		*r = batch.Reader{}
@@ -109,6 +110,15 @@ func (m *managedBolt) execute(origin *flow.Origin, sender meta.TaskID, r *batch.
 	m.setAlarm()
 }
 
+// begin readies m.in for a batch. The operator may step through that, unless tuples have to be looked at first.
+func (m *managedBolt) begin(origin *flow.Origin, sender meta.TaskID, r *batch.Reader) {
+	m.in.Begin(origin, sender)
+	m.run = flow.Run{Reader: r, Out: m.out, Overdue: &m.overdue, Partial: m.in.IsPartial()}
+	if m.verdicts == nil {
+		m.in.Follow(&m.run)
+	}
+}
+
 // untilError is the hot loop. It leaves the tuple that failed in m.in.
 func (m *managedBolt) untilError(r *batch.Reader) error {
 	for m.breathe() && r.Next() {
@@ -121,7 +131,7 @@ func (m *managedBolt) untilError(r *batch.Reader) error {
 		if err := m.op.Execute(&m.in); err != nil {
 			return err
 		}
-		m.out.Ack(&m.in)
+		m.run.Ack(&m.in)
 	}
 	return nil
 }

@@ -143,9 +143,7 @@ func appendRoot(buf []byte, r Root) []byte {
 type Reader struct {
 	// Values, Edge and Anchors describe the current tuple. They stay valid after
 	// the next one is read.
-	Values string
-	// Onward is Values and then the rest of the batch.
-	Onward  string
+	Values  string
 	Edge    uint64
 	Anchors Anchors
 	// Moved means that Anchors may differ from the previous tuple's.
@@ -179,9 +177,12 @@ func (r *Reader) Next() bool {
 			return false
 		}
 	}
-	r.Values, r.Onward, r.rest, r.Edge = s[:end], s, s[end:], nextEdge(&r.seed)
+	r.Values, r.rest, r.Edge = s[:end], s[end:], nextEdge(&r.seed)
 	return true
 }
+
+// Rest returns what follows the current tuple.
+func (r *Reader) Rest() string { return r.rest }
 
 // Err says whether Next, having returned false, stopped at damage.
 func (r *Reader) Err() error {

@@ -34,10 +34,11 @@ func ShortOf[S Encoded](key S) Short {
 	return short
 }
 
-// ShortString returns the encoding of a string of less than MaxShort bytes.
-func ShortString(s string) Short {
+// ShortString returns the encoding of a string of less than MaxShort bytes, and its hash.
+func ShortString(s string) (Short, uint64) {
 	text, n := load(s), uint64(len(s))
-	return Short{text.Low<<8 | n, text.High<<8 | text.Low>>56 | (n+1)<<56}
+	key := Short{text.Low<<8 | n, text.High<<8 | text.Low>>56 | (n+1)<<56}
+	return key, key.Hash()
 }
 
 // shortMasks keeps the first so many bytes of two words.

@@ -20,7 +20,10 @@ func TestEveryWayToAKeysHashAgrees(t *testing.T) {
 		if first.Hash(followed[:len(key)]) != want || first.Hash(slices.Clip(key)) != want {
 			t.Fatal("a sender's hash differs from the key's")
 		}
-		if len(key) <= batch.MaxShort && batch.ShortString(string(key[1:])) != batch.ShortOf(key) {
+		if len(key) > batch.MaxShort {
+			return
+		}
+		if short, hash := batch.ShortString(string(key[1:])); short != batch.ShortOf(key) || hash != want {
 			t.Fatal("a string's words differ from its encoding's")
 		}
 	})
@@ -44,17 +47,25 @@ func TestSightingsAreTheKeysThatAReaderComesTo(t *testing.T) {
 			b.Add(values)
 		}
 		var seen []batch.Sighting
-		for r := batch.NewReader(string(b.Body), b.Seed, arity); r.Next(); {
+		for r := batch.NewReader(string(b.Body), b.Seed, arity); r.Rest() != ""; {
 			if len(seen) == 0 {
 				seen = make([]batch.Sighting, 5)
-				seen = seen[:batch.Sight(seen, r.Onward, arity, fields)]
+				seen = seen[:batch.Sight(seen, r.Rest(), arity, fields)]
 			}
+			passing := r
+			r.Next()
 			if _, plain := batch.PlainKey(r.Values, fields); plain != (len(seen) > 0) {
 				t.Fatalf("%d sightings at %q", len(seen), r.Values)
 			} else if !plain {
 				continue
 			}
-			want := batch.Sighting{Left: len(r.Onward)}
+			var want batch.Sighting
+			if !r.Moved {
+				want.Size = len(r.Values)
+				if values, edge := passing.Pass(want.Size); values != r.Values || edge != r.Edge || passing.Rest() != r.Rest() {
+					t.Fatalf("passed %q, and read %q", values, r.Values)
+				}
+			}
 			if want.Set(string(batch.AppendKey(nil, r.Values, fields))); seen[0] != want || want.Hash != batch.HashKey(want.Key) {
 				t.Fatalf("got %+v, want %+v", seen[0], want)
 			}

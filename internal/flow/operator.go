@@ -67,7 +67,8 @@ type Saved struct {
 // rejection of its tuple, rewinds the topology, so it may leave state half changed.
 type Operator interface {
 	// Execute applies a tuple, which is acked when it returns. Emits are anchored
-	// to the tuple, and have its event time.
+	// to the tuple, and have its event time. It may go on to later tuples with
+	// Tuple.Step, and its error is then the last one's.
 	Execute(in *Tuple) error
 	// Advance gives the watermark and the time, neither of which goes back, and
 	// fires the timers that are due. It is called before each batch, when the

@@ -1,8 +1,8 @@
 package flow
 
 import (
-	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/cpu"
@@ -59,8 +59,9 @@ type Outbox struct {
 
 	task    meta.TaskID
 	ackers  Ackers
-	plain   *Stream     // the default stream, unless it is direct
-	keyed   *Subscriber // plain's only subscriber, if that is grouped by the stream's only field
+	plain   *Stream              // the default stream, unless it is direct
+	keyed   []channel            // of plain's only subscriber, if that is grouped by the stream's only field
+	tapped  *atomic.Pointer[Tap] // plain's
 	anchors batch.Anchors
 	// stamp changes with anchors, and is never 0.
 	stamp uint64
@@ -80,12 +81,6 @@ type Outbox struct {
 func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
 	o := &Outbox{task: task, Streams: streams, Activity: &Activity{}, ackers: ackers, stamp: 1, Scratch: make([]byte, 0, 256)}
 	for _, s := range streams {
-		if s.Name == meta.DefaultStream && !s.direct() {
-			o.plain = s
-			if subs := s.Subscribers; len(subs) == 1 && s.Tap != nil && subs[0].Grouping == grouping.Fields && len(s.Fields) == 1 && len(subs[0].Origin.Key) == 1 {
-				o.keyed = subs[0]
-			}
-		}
 		for _, sub := range s.Subscribers {
 			sub.byFields, sub.keyed = sub.Grouping == grouping.Fields, sub.Grouping.Keyed()
 			sub.single = sub.Grouping != grouping.All && sub.Grouping != grouping.Direct && sub.Grouping != grouping.Custom
@@ -93,6 +88,12 @@ func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
 			for i := range sub.channels {
 				sub.channels[i] = channel{limit: MinBatch, target: sub.Tasks[i], pipe: sub.Pipes[i], sub: sub}
 				sub.channels[i].Reset()
+			}
+		}
+		if s.Name == meta.DefaultStream && !s.direct() {
+			o.plain = s
+			if subs := s.Subscribers; len(subs) == 1 && s.Tap != nil && subs[0].byFields && len(s.Fields) == 1 && len(subs[0].Origin.Key) == 1 {
+				o.keyed, o.tapped = subs[0].channels, s.Tap
 			}
 		}
 	}
@@ -120,19 +121,16 @@ func (o *Outbox) EmitPlain(count int) error {
 // to one bolt: it stays in registers until it is in its batch. It reports whether
 // it could be taken.
 func (o *Outbox) EmitKey(key string) bool {
-	if o.keyed == nil || len(key) >= batch.MaxShort || o.plain.Tap.Load() != nil {
+	if len(o.keyed) == 0 || len(key) >= batch.MaxShort || o.tapped.Load() != nil {
 		return false
 	}
-	short := batch.ShortString(key)
-	ch := &o.keyed.channels[grouping.ShardOf(short.Hash()).Owner(len(o.keyed.channels))]
-	if len(ch.Body)+16 >= min(ch.limit, cap(ch.Body)) || !ch.dirty {
-		return false
-	}
+	short, hash := batch.ShortString(key)
+	ch := &o.keyed[grouping.ShardOf(hash).Owner(len(o.keyed))]
 	if ch.stamp != o.stamp {
-		ch.stamp = o.stamp
-		if ch.Anchor(&o.anchors); len(ch.Body)+16 > cap(ch.Body) {
-			ch.Body = slices.Grow(ch.Body, 16)
-		}
+		o.anchor(ch)
+	}
+	if end := len(ch.Body) + 16; end >= ch.limit || end > cap(ch.Body) {
+		return false
 	}
 	o.Emitted++
 	o.plain.emitted++

@@ -172,14 +172,19 @@ func (o *Outbox) spread(sub *Subscriber, direct meta.TaskID, values []byte) {
 	}
 }
 
+// anchor gives a channel's next tuple the current anchors. One must follow at once.
+func (o *Outbox) anchor(ch *channel) {
+	ch.stamp = o.stamp
+	ch.Anchor(&o.anchors)
+	if !ch.dirty {
+		ch.dirty = true
+		o.dirty = append(o.dirty, ch)
+	}
+}
+
 func (o *Outbox) put(ch *channel, values []byte) {
 	if ch.stamp != o.stamp {
-		ch.stamp = o.stamp
-		ch.Anchor(&o.anchors)
-		if !ch.dirty {
-			ch.dirty = true
-			o.dirty = append(o.dirty, ch)
-		}
+		o.anchor(ch)
 	}
 	o.xor ^= ch.Add(values)
 	if o.noted != nil {

@@ -35,15 +35,14 @@ func Origins(g *meta.Graph) []Origin {
 
 // A Tuple is a view of one tuple in a batch.
 type Tuple struct {
-	values string
-	// onward is values and whatever follows them in the batch, or else empty.
-	onward  string
+	values  string
 	origin  *Origin
 	sender  meta.TaskID
 	id      uint64
 	anchors batch.Anchors
 	// held is the group that holds a tuple settled by hand, and nil once it is settled.
 	held *held
+	run  *Run
 }
 
 // NewTuple returns an untracked tuple.
@@ -62,7 +61,7 @@ func (t *Tuple) Begin(origin *Origin, sender meta.TaskID) { *t = Tuple{origin: o
 
 // Load makes t the reader's current tuple. It must see each tuple of the batch.
 func (t *Tuple) Load(r *batch.Reader) {
-	t.values, t.onward, t.id = r.Values, r.Onward, r.Edge
+	t.values, t.id = r.Values, r.Edge
 	if r.Moved {
 		t.anchors = r.Anchors
 	}
@@ -76,9 +75,6 @@ func (t *Tuple) Sender() meta.TaskID { return t.sender }
 
 // Values returns the encoded values.
 func (t *Tuple) Values() string { return t.values }
-
-// Onward returns nothing, or the encoded values and what follows them.
-func (t *Tuple) Onward() string { return t.onward }
 
 // Time returns the tuple's event time.
 func (t *Tuple) Time() meta.Time { return t.anchors.Time }
