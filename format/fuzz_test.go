@@ -64,7 +64,7 @@ func FuzzJSONLAfter(f *testing.F) {
 	f.Add(`{"a":1,"b":2}`, `{"a":1{"a":2}`)
 	f.Add(`{ "\u0061" :1,"`+strings.Repeat("n", 200)+`":2,"b":3}`, `{ "\u0061" : 5,"`+strings.Repeat("m", 200)+`":6,"b":`)
 	f.Fuzz(func(t *testing.T, before, record string) {
-		for _, fields := range [][]string{{"b"}, {"a", topology.Rest}} {
+		for _, fields := range [][]string{{"b", "a.b"}, {"a", topology.Rest}} {
 			d, err := format.NewDecoder(format.JSONL{}, fields)
 			if err != nil {
 				t.Fatal(err)

@@ -12,7 +12,8 @@ import (
 )
 
 // JSONL is JSON Lines: one object a line. Integers that fit 64 bits stay exact,
-// and lists and objects may nest 100 deep.
+// and lists and objects may nest 100 deep. A field such as user.id takes the
+// member of that name, or else the id within the member user.
 type JSONL struct{}
 
 // Fields implements Format.
@@ -55,21 +56,6 @@ type jsonParser struct {
 	stray lead
 }
 
-// A lead is the text before the value of one of a record's members, such as
-// `,"name":`. Records mostly have their members in the same order, so a parser
-// first compares the text with the lead that came next the last time.
-type lead struct {
-	text, name string
-	place      int
-	next       *lead
-}
-
-// The bounds of the leads that a parser remembers.
-const (
-	maxLeads      = 1024
-	maxLeadLength = 128
-)
-
 func (p *jsonParser) Parse(record string, values []topology.Value) error {
 	p.text, p.err = record, nil
 	i, c := p.peek(0)
@@ -86,13 +72,18 @@ func (p *jsonParser) Parse(record string, values []topology.Value) error {
 		} else if l, i = p.lead(i, l); l == nil {
 			break
 		}
-		if l.place == unwanted {
+		if l.place == unwanted && len(l.inner) == 0 {
 			i = p.skip(i, 1)
 			continue
 		}
 		var v batch.Value
 		v, i = p.value(i, 1)
 		p.put(l.place, l.name, v)
+		for _, place := range l.inner {
+			if values[place].IsNull() {
+				values[place] = box(within(v, p.fields[place][len(l.name)+1:]))
+			}
+		}
 	}
 	if i, _ = p.peek(i); i < len(record) {
 		p.fail(i, "the end of the line")
@@ -100,36 +91,6 @@ func (p *jsonParser) Parse(record string, values []topology.Value) error {
 	p.Finish()
 	p.entries, p.quoted = recycle(p.entries), recycle(p.quoted)
 	return p.err
-}
-
-// lead reads the lead that follows last, or returns nil at the end of the record.
-func (p *jsonParser) lead(start int, last *lead) (*lead, int) {
-	var i int
-	var more bool
-	if last == &p.first {
-		i, more = p.open(start, '}', 1)
-	} else {
-		i, more = p.next(start, '}')
-	}
-	if !more {
-		return nil, i
-	}
-	name, i := p.name(i, true)
-	if p.err != nil {
-		return nil, i
-	}
-	text := p.text[start:i]
-	l := p.leads[text]
-	if l == nil {
-		if len(p.leads) == maxLeads || len(text) > maxLeadLength {
-			p.stray.name, p.stray.place = name, p.place(name)
-			return &p.stray, i
-		}
-		l = &lead{text: strings.Clone(text), name: strings.Clone(name), place: p.place(name)}
-		p.leads[l.text] = l
-	}
-	last.next = l
-	return l, i
 }
 
 func (p *jsonParser) fail(i int, want string) int {

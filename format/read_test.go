@@ -81,6 +81,7 @@ var readings = []struct {
 	{format.JSONL{}, "a", "\ufeff { \"a\" : -9223372036854775808 } \r\n\r\n{\"\\u0061\":\"\\ud83d\\ude00\\n\"}", "[-9223372036854775808]\n[\"😀\\n\"]"},
 	{format.JSONL{}, "* a", `{"z":[{"b":1,"a":2}],"a":1,"*":1.5e3,"a":true}`, `[{"z":[{"a":2,"b":1}],"*":1500},true]`},
 	{format.JSONL{}, "a", "{\"a\":1\n[1]\n{\"a\":01}\n{\"a\":1}x\n{\"b\":[1,]}\n{\"a\":1e999}\n{}", "1: the JSON is cut short\n2: the record is not a JSON object\n3: bad JSON at byte 6\n4: bad JSON at byte 8\n5: bad JSON\n6: bad JSON\n[null]"},
+	{format.JSONL{}, "u.id u.a.b u", `{"u":{"id":1,"a":{"b":2}}}` + "\n" + `{"u.id":3,"u":{"id":4,"a.b":5}}` + "\n" + `{"u":6,"u.a":{"b":7}}`, "[1,2,{\n[3,5,{\n[null,7,6]"},
 	{format.JSONL{}, "a", `{"b":"cut \ud83d","a":1}` + "\n" + `{"a":"cut \ud83d"}` + "\n" + `{"b":"\x"}` + "\n" + `{"b":"\u12g4"}`, "[1]\n2: bad JSON at byte 6\n3: bad JSON at byte 7\n4: bad JSON at byte 7"},
 	{format.JSONL{}, "a", `{"b":` + strings.Repeat("[", 100), "1: lists and objects nest more than 100 deep"},
 

@@ -27,24 +27,20 @@ func (s *Step) doubts() (doubts []string) {
 	if s.sample == nil {
 		return nil
 	}
-	members, records := sample(*s.sample)
+	members, records := sample(*s.sample, s.needed())
 	for _, name := range s.needed() {
 		if records == 0 || slices.Contains(members, name) {
 			continue
 		}
-		hint := suggest.Ending(name, members)
-		if outer, _, _ := strings.Cut(name, "."); slices.Contains(members, outer) {
-			hint = fmt.Sprintf("; only an expression looks into %s, as in map: {inner: %s}", outer, name)
-		}
 		at := s.firstRead[name]
-		doubts = append(doubts, fmt.Sprintf("%s:%d:%d: the first records of %q have no field %q%.300s", s.origin.File, at.line, at.column, s.name, name, hint))
+		doubts = append(doubts, fmt.Sprintf("%s:%d:%d: the first records of %q have no field %q%.300s", s.origin.File, at.line, at.column, s.name, name, suggest.Ending(name, members)))
 	}
 	return doubts
 }
 
 // sample returns the names in the first records of an input's first file, as far as
-// this machine can read them.
-func sample(in file.Input) (members []string, records int) {
+// this machine can read them. They include those of the fields that are paths to a value.
+func sample(in file.Input, fields []string) (members []string, records int) {
 	paths, _ := filepath.Glob(in.Path)
 	if len(paths) == 0 {
 		return nil, 0
@@ -52,14 +48,21 @@ func sample(in file.Input) (members []string, records int) {
 	if info, err := os.Stat(paths[0]); err != nil || !info.Mode().IsRegular() || strings.HasPrefix(paths[0], "/dev/") {
 		return nil, 0
 	}
-	in.Path, in.Fields = paths[0], []string{topology.Rest}
+	inner := filter(fields, func(name string) bool { return strings.Contains(name, ".") })
+	in.Path, in.Fields = paths[0], append(inner, topology.Rest)
 	seen, left := map[string]bool{}, sampleBytes
 	_ = in.Each(func(values []topology.Value) error { // The run reports what cannot be read.
-		for name := range values[0].Map() {
+		rest := values[len(inner)]
+		for name := range rest.Map() {
 			seen[name] = true
 		}
+		for i, name := range inner {
+			if !values[i].IsNull() {
+				seen[name] = true
+			}
+		}
 		records++
-		if left -= 1 + len(batch.Boxed(values[0]).Unbox().Str); left < 0 {
+		if left -= 1 + len(batch.Boxed(rest).Unbox().Str); left < 0 {
 			return errSampled
 		}
 		return nil

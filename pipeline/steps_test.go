@@ -212,7 +212,7 @@ func TestAFieldThatTheFirstRecordsLackIsDoubted(t *testing.T) {
 spouts: {in: {file: {path: "*.jsonl", format: jsonl}}}
 bolts:
   made: {from: in, map: {twice: amont * 2, odd: rare}}
-  totals: {from: made, aggregate: {by: user.id, compute: {total: sum(twice)}}}
+  totals: {from: made, aggregate: {by: [user.id, user.ib], compute: {total: sum(twice)}}}
 `)), ".")
 	p, loadErr := pipeline.NewRegistry().Load("p.yaml")
 	if err != nil || loadErr != nil {
@@ -220,7 +220,7 @@ bolts:
 	}
 	want := []string{
 		`p.yaml:3:33: the first records of "in" have no field "amont"; did you mean "amount"?`,
-		`p.yaml:4:40: the first records of "in" have no field "user.id"; only an expression looks into user, as in map: {inner: user.id}`,
+		`p.yaml:4:50: the first records of "in" have no field "user.ib"; did you mean "user.id"?`,
 	}
 	if got := p.Warnings(); !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
