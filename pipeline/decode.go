@@ -85,11 +85,15 @@ func (d *decoder) decode(n *yaml.Node, v reflect.Value, tag reflect.StructTag) {
 		v.Set(reflect.New(v.Type().Elem()))
 		d.decode(n, v.Elem(), tag)
 	case v.Kind() == reflect.Struct:
-		d.settings(n, v, nil)
+		d.settings(n, v, nil, nil)
 	case v.Kind() == reflect.Slice:
 		items := n.Content
 		if n.Kind != yaml.SequenceNode {
 			items = []*yaml.Node{n}
+		}
+		if n.Kind == yaml.ScalarNode && n.Style == 0 && strings.Contains(n.Value, ",") {
+			d.fail(n, "write a list between brackets, as in [%s]; or put one value that has a comma in quotes", n.Value)
+			break
 		}
 		v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
 		for i, item := range items {
@@ -170,7 +174,10 @@ func parseDuration(text string) (time.Duration, bool) {
 
 // pairs calls f with each key of a mapping and its value.
 func (d *decoder) pairs(n *yaml.Node, f func(key, value *yaml.Node)) {
-	if n.Kind != yaml.MappingNode && !isNull(n) {
+	if n.Kind == yaml.SequenceNode {
+		d.fail(n, "this takes names with values, not a list; write NAME: with no dash before it")
+		return
+	} else if n.Kind != yaml.MappingNode && !isNull(n) {
 		d.fail(n, "this takes keys with values, as in {key: value}")
 		return
 	}
@@ -181,6 +188,8 @@ func (d *decoder) pairs(n *yaml.Node, f func(key, value *yaml.Node)) {
 			d.fail(key, "a key must be a name")
 		case seen[key.Value] != nil:
 			d.fail(key, "%q is given twice, first on line %d", key.Value, seen[key.Value].Line)
+		case isNull(pair[1]) && pair[1].Value == "" && strings.Contains(key.Value, ":"):
+			d.fail(key, "put a space after the colon")
 		case isNull(pair[1]) && pair[1].Value == "" && n.Style&yaml.FlowStyle != 0 && strings.ContainsAny(key.Value, " )"):
 			d.fail(key, "between braces a comma ends a value; put the whole value in quotes")
 		default:
@@ -190,8 +199,9 @@ func (d *decoder) pairs(n *yaml.Node, f func(key, value *yaml.Node)) {
 	}
 }
 
-// settings fills a struct, and returns the keys and values that are among others.
-func (d *decoder) settings(n *yaml.Node, v reflect.Value, others []string) (rest [][2]*yaml.Node) {
+// settings fills a struct, and returns the keys and values that are among others. For
+// a key that is in the wrong place, owners has the one that it belongs under.
+func (d *decoder) settings(n *yaml.Node, v reflect.Value, others []string, owners map[string]string) (rest [][2]*yaml.Node) {
 	keys, given := keysOf(v.Type()), map[string]bool{}
 	fill := func(name string, k key, value *yaml.Node) {
 		given[name] = true
@@ -203,15 +213,20 @@ func (d *decoder) settings(n *yaml.Node, v reflect.Value, others []string) (rest
 	short := slices.IndexFunc(keys, func(e Entry[key]) bool { return e.Value.short })
 	before := len(d.mistakes.List)
 	misspelt := false
-	if short >= 0 && n.Kind != yaml.MappingNode && !isNull(n) {
+	switch bare := n.Kind != yaml.MappingNode && !isNull(n); {
+	case bare && short >= 0:
 		fill(keys[short].Name, keys[short].Value, n)
-	} else {
+	case bare && len(keys) > 0:
+		d.fail(n, "this takes keys with values, as in {%s: ...}", keys[0].Name)
+	default:
 		d.pairs(n, func(name, value *yaml.Node) {
 			switch k, ok := keys.Get(name.Value); {
 			case ok:
 				fill(name.Value, k, value)
 			case slices.Contains(others, name.Value):
 				rest = append(rest, [2]*yaml.Node{name, value})
+			case owners[name.Value] != "":
+				d.fail(name, "%s is a setting of %s, so it belongs within that, as in %[2]s: {%[1]s: ...}", name.Value, owners[name.Value])
 			default:
 				misspelt = true
 				d.fail(name, "there is no key %q here%s", name.Value, suggest.Ending(name.Value, append(keys.Names(), others...)))

@@ -4,9 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -93,6 +91,7 @@ func parse(source []byte, m *Mistakes) *yaml.Node {
 	return nil
 }
 
+// resolve puts values in the place of their aliases, and merges the keys that << names.
 func resolve(n *yaml.Node, budget *int, depth int) bool {
 	for i := range n.Content {
 		if n.Content[i].Kind == yaml.AliasNode {
@@ -102,33 +101,32 @@ func resolve(n *yaml.Node, budget *int, depth int) bool {
 			return false
 		}
 	}
+	if n.Kind == yaml.MappingNode {
+		merge(n)
+	}
 	return true
 }
 
-var (
-	syntaxError  = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	bareVariable = regexp.MustCompile(`^[^#"'$]*[\[{][^#"'$]*(\$\{)`)
-)
-
-// explainSyntax reports an error of the YAML parser, which gives only a line, and
-// at times the one before the mistake.
-func explainSyntax(err error, source []byte, m *Mistakes) {
-	at, message := place{1, 1}, err.Error()
-	if match := syntaxError.FindStringSubmatch(message); match != nil {
-		line, _ := strconv.Atoi(match[1])
-		at.line, message = max(line, 1), message[len(match[0]):]
-	}
-	lines := strings.Split(string(source), "\n")
-	for i := at.line - 1; i <= at.line && i < len(lines); i++ {
-		if match := bareVariable.FindStringSubmatchIndex(lines[i]); match != nil {
-			m.add(place{i + 1, match[2] + 1}, `between braces or brackets a variable needs quotes, as in "${NAME}"`)
-			return
+func merge(n *yaml.Node) {
+	var own, others []*yaml.Node
+	given := map[string]bool{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		from := pair[1:]
+		if pair[1].Kind == yaml.SequenceNode {
+			from = pair[1].Content
+		}
+		if pair[0].Tag != "!!merge" || slices.ContainsFunc(from, func(m *yaml.Node) bool { return m.Kind != yaml.MappingNode }) {
+			own, given[pair[0].Value] = append(own, pair...), true
+			continue
+		}
+		for _, m := range from {
+			others = append(others, m.Content...)
 		}
 	}
-	if at.line <= len(lines) && strings.Contains(lines[at.line-1], ": !") {
-		message += "; a value that starts with ! needs quotes"
-	} else if strings.HasPrefix(message, "mapping values are not allowed") {
-		message += `; check the indentation, and put a value that holds ": " in quotes`
+	for pair := range slices.Chunk(others, 2) {
+		if !given[pair[0].Value] {
+			own, given[pair[0].Value] = append(own, pair...), true
+		}
 	}
-	m.add(at, "this is not valid YAML: %s", message)
+	n.Content = own
 }

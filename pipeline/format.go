@@ -1,7 +1,9 @@
 package pipeline
 
 import (
+	"path/filepath"
 	"reflect"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -37,6 +39,19 @@ func (f *Format) decode(d *decoder, n *yaml.Node) {
 
 func (*Format) schema() object { return object{"$ref": "#/$defs/format"} }
 
+// formatOf returns the format that the name of a file suggests, or the fallback.
+func formatOf(path string, fallback format.Format) format.Format {
+	switch filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz")) {
+	case ".csv":
+		return format.CSV{}
+	case ".tsv":
+		return format.CSV{Delimiter: '\t'}
+	case ".jsonl", ".ndjson", ".json":
+		return format.JSONL{}
+	}
+	return fallback
+}
+
 // Reader returns the format that a setting names, or the fallback, and the output of a
 // step that reads with it.
 func (s *Step) Reader(setting *Format, fallback format.Format) (format.Format, Output) {
@@ -56,7 +71,10 @@ func (s *Step) Reader(setting *Format, fallback format.Format) (format.Format, O
 // Writer returns the format that a setting names, or JSON Lines, and says that the bolt
 // reads the fields to write with it; see ReadRecords.
 func (s *Step) Writer(setting *Format, fields *[]string) format.Writable {
-	var w format.Writable = format.JSONL{}
+	return s.writer(setting, fields, format.JSONL{})
+}
+
+func (s *Step) writer(setting *Format, fields *[]string, w format.Writable) format.Writable {
 	if setting.plan != nil {
 		if named, ok := setting.plan(s).(format.Writable); ok {
 			w = named

@@ -26,7 +26,16 @@ func (k kind[Plan]) decode(d *decoder, n *yaml.Node) func(*Step) Plan {
 // a kind. Plan is nil if there is none.
 func decodeKind[Plan any](d *decoder, n *yaml.Node, common any, kinds Named[kind[Plan]]) (name string, plan func(*Step) Plan) {
 	before := len(d.mistakes.List)
-	for _, pair := range d.settings(n, reflect.ValueOf(common).Elem(), kinds.Names()) {
+	// owners has the kind for each key that may have slipped out from under it.
+	owners := map[string]string{}
+	for i := 0; n.Kind == yaml.MappingNode && i < len(n.Content); i += 2 {
+		if k, ok := kinds.Get(n.Content[i].Value); ok && k.settings.Kind() == reflect.Struct {
+			for _, key := range keysOf(k.settings).Names() {
+				owners[key] = n.Content[i].Value
+			}
+		}
+	}
+	for _, pair := range d.settings(n, reflect.ValueOf(common).Elem(), kinds.Names(), owners) {
 		if k, _ := kinds.Get(pair[0].Value); plan == nil {
 			name, plan = pair[0].Value, k.decode(d, pair[1])
 		} else {

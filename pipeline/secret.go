@@ -47,7 +47,7 @@ func (s *Secret) decode(d *decoder, n *yaml.Node) {
 		return
 	}
 	before := len(d.mistakes.List)
-	d.settings(n, reflect.ValueOf(&s.from).Elem(), nil)
+	d.settings(n, reflect.ValueOf(&s.from).Elem(), nil, nil)
 	if (s.from.Env == "") == (s.from.File == "") && len(d.mistakes.List) == before {
 		d.fail(n, "a secret has either env or file")
 	}

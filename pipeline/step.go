@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spate-stream/spate/connector/file"
 	"github.com/spate-stream/spate/format"
@@ -149,7 +150,14 @@ func (s *Step) readColumns(fields *[]string, inputs []*input) []string {
 }
 
 func (s *Step) read(setting any, name string, inputs []*input) {
-	if has := shapeOf(inputs); s.checkFieldAt(setting, name) && !has.has(name) {
+	has := shapeOf(inputs)
+	switch outer, _, _ := strings.Cut(name, "."); {
+	case !s.checkFieldAt(setting, name) || has.lists(name):
+	case has.lists(outer):
+		s.Mistake(setting, "%s is a field by now, so only an expression can look into it; add a step such as map: {inner: %s}", outer, name)
+	case !has.has(name) && slices.Equal(has.names, format.Lines{}.Fields()):
+		s.Mistake(setting, "%s has no field %q, only line; to read records, give the spout a format, or add a parse step", describeInputs(inputs), name)
+	case !has.has(name):
 		s.Mistake(setting, "%s has no field %q%s", describeInputs(inputs), name, suggest.Ending(name, has.names))
 	}
 	if _, ok := s.firstRead[name]; !ok {

@@ -76,12 +76,13 @@ func planHTTP(s *Step, _ *struct{}) Spout {
 type fileSinkSettings struct {
 	Path   string   `yaml:"path,required,short" doc:"The file, or - for standard output."`
 	Node   string   `yaml:"node" doc:"The worker node on which to write. Without one, every worker node must see the folder."`
-	Format Format   `yaml:"format" doc:"How to write records. The default is jsonl."`
+	Format Format   `yaml:"format" doc:"How to write records. The default is csv for .csv, tsv for .tsv, and else jsonl."`
 	Fields []string `yaml:"fields" doc:"The fields to write. The default is all."`
 }
 
 func planFileSink(s *Step, c *fileSinkSettings) Bolt {
-	out := file.Output{Path: s.filePath(c.Path), Node: c.Node, Format: s.Writer(&c.Format, &c.Fields), Fields: c.Fields}
+	fallback := formatOf(c.Path, format.JSONL{}).(format.Writable)
+	out := file.Output{Path: s.filePath(c.Path), Node: c.Node, Format: s.writer(&c.Format, &c.Fields, fallback), Fields: c.Fields}
 	if !s.broken {
 		s.Check(c, out.Validate())
 	}

@@ -19,7 +19,7 @@ import (
 
 type lookupSettings struct {
 	Table    string   `yaml:"table,required" doc:"A file, which is uploaded with the pipeline. A relative path starts at the pipeline's folder."`
-	Format   Format   `yaml:"format" doc:"The table's format. The default is jsonl for .jsonl, .ndjson and .json, and else csv."`
+	Format   Format   `yaml:"format" doc:"The table's format. The default is jsonl for .jsonl, .ndjson and .json, tsv for .tsv, and else csv."`
 	Encoding string   `yaml:"encoding" doc:"The table's, if it has no byte-order mark. The default is UTF-8."`
 	By       []string `yaml:"by,required" doc:"The fields to look up."`
 	Key      []string `yaml:"key" doc:"The columns that hold them. The default is those of the same names."`
@@ -100,12 +100,8 @@ func describeKey(row []topology.Value, places []int) string {
 
 // readTable reads the step's table, and fills in the default of c.Add.
 func (s *Step) readTable(c *lookupSettings) table {
-	var fallback format.Format = format.CSV{}
-	if ext := filepath.Ext(strings.TrimSuffix(strings.ToLower(c.Table), ".gz")); ext == ".jsonl" || ext == ".ndjson" || ext == ".json" {
-		fallback = format.JSONL{}
-	}
 	in := file.Input{Path: s.Bring(&c.Table), Encoding: s.encoding(&c.Encoding)}
-	if in.Format, _ = s.Reader(&c.Format, fallback); s.broken {
+	if in.Format, _ = s.Reader(&c.Format, formatOf(c.Table, format.CSV{})); s.broken {
 		return nil
 	}
 	report := func(err error) { s.Mistake(&c.Table, "%s", strings.Replace(err.Error(), in.Path+":", c.Table+":", 1)) }

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"strings"
 	"time"
 
 	"github.com/spate-stream/spate/multilang"
@@ -40,6 +41,9 @@ func (c *shellSettings) plan(s *Step) multilang.Command {
 	}
 	for i := range c.Streams {
 		s.checkName(&c.Streams[i].Name)
+	}
+	if len(c.Command) == 1 && strings.Contains(strings.Split(c.Command[0], "/")[0], " ") {
+		s.Mistake(&c.Command, "no shell splits the command; write it as a list: [%s]", strings.Join(strings.Fields(c.Command[0]), ", "))
 	}
 	s.Check(&c.Command, command.Validate())
 	return command

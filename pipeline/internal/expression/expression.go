@@ -7,6 +7,7 @@
 package expression
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -46,12 +47,23 @@ type Error struct {
 
 func (e *Error) Error() string { return e.Message }
 
+const cutShort = `the expression is cut short; YAML takes " #" for a comment, unless the whole value is in quotes`
+
+// slips has what to say in place of some of expr's messages.
+var slips = map[string]string{
+	`unexpected token Operator("=")`:     "= does not compare; write ==",
+	`unexpected token Operator(">")`:     "> is out of place; the comparisons are ==, !=, <, <=, > and >=",
+	`unexpected token Identifier("AND")`: "write and in lower case, or &&",
+	`unexpected token Identifier("OR")`:  "write or in lower case, or ||",
+	`unexpected token Identifier("is")`:  "write == null or != null",
+	`unexpected token Identifier("IS")`:  "write == null or != null",
+	"unexpected token EOF":               cutShort,
+	"literal not terminated":             cutShort,
+}
+
 func explain(err error) *Error {
 	if e, ok := errors.AsType[*file.Error](err); ok {
-		if e.Message == `unexpected token Operator("=")` {
-			return &Error{Offset: e.From, Message: "= does not compare; write =="}
-		}
-		return &Error{Offset: e.From, Message: e.Message}
+		return &Error{Offset: e.From, Message: cmp.Or(slips[e.Message], e.Message)}
 	}
 	return &Error{Message: err.Error()}
 }
