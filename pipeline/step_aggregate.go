@@ -125,7 +125,7 @@ func (c *call) parse(text string) error {
 		return fmt.Errorf("there is no function %q%s", name, suggest.Ending(name, slices.Sorted(maps.Keys(functions))))
 	}
 	c.countsRepeats = slices.Contains([]string{"count", "sum", "mean", "avg", "median", "quantile", "top", "collect"}, name)
-	if name == "count" && strings.TrimSpace(match[2]) == "" {
+	if argument := strings.TrimSpace(match[2]); name == "count" && (argument == "" || argument == "*") {
 		c.Func = aggregate.Count()
 		return nil
 	}

@@ -26,7 +26,7 @@ type placed struct {
 	at int
 }
 
-func (p *placed) in(s *State) []uint64 { return s.words[p.at : p.at+p.words] }
+func (p *placed) in(s *State) []uint64 { return s.words()[p.at : p.at+p.words] }
 
 // NewSet returns a set of functions.
 func NewSet(funcs ...Func) *Set {
@@ -127,7 +127,7 @@ func (set *Set) Admits(s *State, args []topology.Value) error {
 	}
 	for _, i := range set.lists {
 		f := &set.funcs[i]
-		if err := s.objects[f.at].(*collection).admits(raw(args[i])); err != nil {
+		if err := s.more.objects[f.at].(*collection).admits(raw(args[i])); err != nil {
 			return topology.Reject(fmt.Errorf("%s: %w", f.name, err))
 		}
 	}
@@ -148,7 +148,7 @@ func (set *Set) Add(s *State, args []topology.Value, in *topology.Tuple) error {
 		case f.fresh == nil:
 			f.fold.add(f.in(s), raw(args[i]))
 		default:
-			s.objects[f.at].add(raw(args[i]), (*flow.Tuple)(in).Time())
+			s.more.objects[f.at].add(raw(args[i]), (*flow.Tuple)(in).Time())
 		}
 	}
 	return nil
@@ -160,14 +160,16 @@ func (set *Set) Merge(into, from *State) error {
 	if from.IsZero() {
 		return nil
 	}
-	if err := cmp.Or(set.load(into), set.load(from)); err != nil {
-		return err
+	if !set.isLoaded(into) || !set.isLoaded(from) {
+		if err := cmp.Or(set.load(into), set.load(from)); err != nil {
+			return err
+		}
 	}
 	for i := range set.funcs {
 		if f := &set.funcs[i]; f.fresh == nil {
 			f.fold.merge(f.in(into), f.in(from))
 		} else {
-			into.objects[f.at].merge(from.objects[f.at])
+			into.more.objects[f.at].merge(from.more.objects[f.at])
 		}
 	}
 	return nil
@@ -182,14 +184,14 @@ func (set *Set) Results(values []topology.Value, s *State) ([]topology.Value, er
 		if f := &set.funcs[i]; f.fresh == nil {
 			values = append(values, boxed(f.fold.result(f.in(s))))
 		} else {
-			values = append(values, boxed(s.objects[f.at].result()))
+			values = append(values, boxed(s.more.objects[f.at].result()))
 		}
 	}
 	return values, nil
 }
 
 func (set *Set) isLoaded(s *State) bool {
-	return len(s.words) == set.words && len(s.objects) == set.objects && (set.objects == 0 || !s.isStored())
+	return s.count == set.words && len(s.objects()) == set.objects && (set.objects == 0 || !s.isStored())
 }
 
 // load gives a zero state its accumulators, and decodes those of a stored one.
@@ -203,8 +205,8 @@ func (set *Set) load(s *State) error {
 func (set *Set) build(s *State) error {
 	isNew := s.IsZero()
 	if isNew {
-		s.words = make([]uint64, set.words)
-	} else if len(s.words) != set.words || len(s.objects) != set.objects {
+		s.zero(set.words)
+	} else if s.count != set.words || len(s.objects()) != set.objects {
 		return errors.New("the stored aggregate is of other functions")
 	}
 	objects := make([]object, set.objects)
@@ -216,10 +218,10 @@ func (set *Set) build(s *State) error {
 		if objects[f.at] = f.fresh(); isNew {
 			continue
 		}
-		if err := objects[f.at].decode(s.objects[f.at].(stored).data); err != nil {
+		if err := objects[f.at].decode(s.more.objects[f.at].(stored).data); err != nil {
 			return fmt.Errorf("read the stored %s: %w", f.name, err)
 		}
 	}
-	s.objects = objects
+	s.setObjects(objects)
 	return nil
 }

@@ -107,6 +107,7 @@ func bolt[T any](p plan, in topology.Input, bind func(*task, *state.Element[T]))
 // A task is a plan with room to work in.
 type task struct {
 	plan
+	coverer
 	args, results, row []topology.Value
 	acc                aggregate.State
 	viewer             viewer

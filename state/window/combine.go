@@ -31,6 +31,7 @@ func (p *plan) combines() bool {
 // A folder is the flow.Folder of one sending task.
 type folder struct {
 	plan
+	coverer
 	// args and covers are those of the last tuple.
 	args   []topology.Value
 	covers span
@@ -46,7 +47,7 @@ func (f *folder) Read(t *flow.Tuple, horizon meta.Time) (_ flow.Cell, ok bool) {
 	var err error
 	in := (*topology.Tuple)(t)
 	if f.clock() == state.EventTime {
-		if f.covers, err = f.cover(in); err != nil || f.passesOver(in) {
+		if f.covers, err = f.cover(in, f.shape); err != nil || f.passesOver(in) {
 			return flow.Cell{}, false
 		}
 		if cell, ok = f.cell(timeline.Of(horizon)); !ok {

@@ -30,14 +30,15 @@ const DefaultEvery = time.Second
 
 type instant = timeline.Instant
 
-type shape string
+type shape uint8
 
 const (
-	byTime    shape = "time"
-	bySession shape = "session"
-	byCount   shape = "count"
-	upstream  shape = "upstream"
-	running   shape = "running"
+	noShape shape = iota
+	byTime
+	bySession
+	byCount
+	upstream
+	running
 )
 
 // A Window says which tuples go together, and when their result is emitted.
@@ -158,8 +159,10 @@ func (w Window) String() string {
 		return fmt.Sprintf("sessions with a gap of %s, in %s", size, clock)
 	case byCount:
 		return fmt.Sprintf("%d tuples every %d", w.size, w.slide)
+	case upstream:
+		return "upstream"
 	}
-	return string(w.shape)
+	return "running"
 }
 
 // Mistakes returns what is wrong with the window. Build reports them too.
@@ -185,7 +188,7 @@ func (w Window) Mistakes() []error {
 		unless(w.size > 0 && w.slide > 0 && w.size <= 1<<60, "its window's size and slide must be from 1 to 2^60 tuples")
 	case running:
 		length("interval", w.every)
-	case "":
+	case noShape:
 		unless(false, "its window is the zero Window; for none, use window.Running()")
 	}
 	if w.hasEarly {

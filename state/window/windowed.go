@@ -3,7 +3,9 @@ package window
 import (
 	"errors"
 	"slices"
+	"strings"
 
+	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/state"
 	"github.com/spate-stream/spate/state/aggregate"
@@ -53,7 +55,7 @@ func (t *task) execute(key *state.Key, o *open, in *topology.Tuple, out *topolog
 	}
 	var covers span
 	if !t.processingTime {
-		if covers, err = t.cover(in); err != nil {
+		if covers, err = t.cover(in, t.shape); err != nil {
 			return err
 		}
 	}
@@ -91,17 +93,31 @@ func (p *plan) passesOver(in *topology.Tuple) bool {
 	return p.skipsEarly && slices.Contains(in.Fields(), FinalField) && in.Value(FinalField) == topology.Bool(false)
 }
 
-// cover returns the event times that a tuple stands for. Its error is a rejection.
-func (p *plan) cover(in *topology.Tuple) (span, error) {
+// A coverer finds the event times that tuples stand for.
+type coverer struct {
+	// last is the upstream window of the tuples from origin that start with head.
+	last   span
+	origin *flow.Origin
+	head   string
+}
+
+// cover returns a tuple's own time, or its upstream window. Its error is a rejection.
+func (c *coverer) cover(in *topology.Tuple, s shape) (span, error) {
 	at, err := timeline.EventTime(in)
-	if err != nil || p.shape != upstream {
+	if err != nil || s != upstream {
 		return span{at, at + 1}, err
+	}
+	t := (*flow.Tuple)(in)
+	if at+1 == c.last.End && t.Origin() == c.origin && strings.HasPrefix(t.Values(), c.head) {
+		return c.last, nil
 	}
 	start, end := in.Value(StartField), in.Value(EndField)
 	if start.Kind() != topology.KindTime || end != topology.Time((at+1).Std()) {
 		return span{}, topology.Reject(errors.New("the tuple is not the result of a window in event time"))
 	}
-	return span{timeline.At(start.Time()), at + 1}, nil
+	rest := batch.Skip(t.Values(), 1+max(slices.Index(in.Fields(), StartField), slices.Index(in.Fields(), EndField)))
+	c.last, c.origin, c.head = span{timeline.At(start.Time()), at + 1}, t.Origin(), strings.TrimSuffix(t.Values(), rest)
+	return c.last, nil
 }
 
 // place readies the pane for what covers a span of event time, or returns nil if that is late.
