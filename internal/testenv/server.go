@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"testing"
 	"time"
 )
 
@@ -28,7 +27,7 @@ type Server struct {
 	// Addr is the host and port.
 	Addr string
 
-	t    testing.TB
+	t    T
 	dir  string
 	args []string
 	user *syscall.Credential
@@ -40,10 +39,10 @@ type Server struct {
 	exited chan struct{}
 }
 
-func newServer(t testing.TB) (s *Server, port string) {
+func newServer(t T) (s *Server, port string) {
 	t.Helper()
 	// The parent of t.TempDir is closed to other users.
-	dir, err := os.MkdirTemp("", "spate-server-") //nolint:usetesting // See above.
+	dir, err := os.MkdirTemp("", "spate-server-")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -57,7 +56,7 @@ func newServer(t testing.TB) (s *Server, port string) {
 }
 
 // StartPostgres starts PostgreSQL with an empty database, whose owner is a superuser.
-func StartPostgres(t testing.TB) *Server {
+func StartPostgres(t T) *Server {
 	t.Helper()
 	bin := postgresBin(t)
 	s, port := newServer(t)
@@ -83,7 +82,7 @@ func StartPostgres(t testing.TB) *Server {
 }
 
 // postgresBin returns the folder of the server's programs, which Debian keeps off the PATH.
-func postgresBin(t testing.TB) string {
+func postgresBin(t T) string {
 	t.Helper()
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1])
@@ -103,7 +102,7 @@ func (s *Server) dropRoot() {
 }
 
 // StartRedis starts Redis with an append-only file, so that it keeps its data when killed.
-func StartRedis(t testing.TB) *Server {
+func StartRedis(t T) *Server {
 	t.Helper()
 	program := Program(t, "redis-server")
 	s, port := newServer(t)

@@ -3,6 +3,7 @@
 package testenv
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -10,11 +11,20 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
-	"testing"
 )
 
+// T is the part of testing.TB that is used here, so that the benchmark can be one too.
+type T interface {
+	Cleanup(func())
+	Context() context.Context
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+	Helper()
+	Skip(args ...any)
+}
+
 // Missing ends a test that lacks something: it skips, or fails if CI is set.
-func Missing(t testing.TB, format string, args ...any) {
+func Missing(t T, format string, args ...any) {
 	t.Helper()
 	why := fmt.Sprintf(format, args...) + "; .ci/install installs what the tests need"
 	if os.Getenv("CI") != "" {
@@ -24,7 +34,7 @@ func Missing(t testing.TB, format string, args ...any) {
 }
 
 // Program returns the path of a program that is on the PATH, or calls Missing.
-func Program(t testing.TB, name string) string {
+func Program(t T, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
@@ -34,7 +44,7 @@ func Program(t testing.TB, name string) string {
 }
 
 // Cache returns the folder in which downloads are kept between runs.
-func Cache(t testing.TB) string {
+func Cache(t T) string {
 	t.Helper()
 	dir, err := os.UserCacheDir()
 	if err != nil {
@@ -44,7 +54,7 @@ func Cache(t testing.TB) string {
 }
 
 // Cached returns the path of a file or folder in the Cache, or calls Missing.
-func Cached(t testing.TB, name string) string {
+func Cached(t T, name string) string {
 	t.Helper()
 	path := filepath.Join(Cache(t), name)
 	if _, err := os.Stat(path); err != nil {
@@ -55,7 +65,7 @@ func Cached(t testing.TB, name string) string {
 
 // FreePort returns a loopback TCP port that was free a moment ago. It is below the
 // ports of outgoing connections and of dev clusters, which could take it first.
-func FreePort(t testing.TB) int {
+func FreePort(t T) int {
 	t.Helper()
 	for range 100 {
 		port := 2000 + rand.IntN(7000)

@@ -1,13 +1,12 @@
 package testenv
 
 import (
-	"testing"
 	"time"
 )
 
 // Await waits for something that happens in another process, and fails the test
 // if it does not.
-func Await(t testing.TB, what string, happened func() bool) {
+func Await(t T, what string, happened func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !happened(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {

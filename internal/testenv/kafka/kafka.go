@@ -18,7 +18,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"testing"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -71,7 +70,7 @@ type Broker struct {
 }
 
 // Start starts a broker that lasts until its test ends.
-func Start(t testing.TB) *Broker {
+func Start(t testenv.T) *Broker {
 	t.Helper()
 	b := &Broker{}
 	t.Cleanup(b.close)
@@ -85,7 +84,7 @@ var shared struct {
 }
 
 // Shared returns one broker for all of a package's tests, whose TestMain must call CloseShared.
-func Shared(t testing.TB) *Broker {
+func Shared(t testenv.T) *Broker {
 	t.Helper()
 	shared.Lock()
 	defer shared.Unlock()
@@ -99,14 +98,14 @@ func Shared(t testing.TB) *Broker {
 // CloseShared stops the shared broker, and removes its files.
 func CloseShared() { shared.broker.close() }
 
-func (b *Broker) start(t testing.TB) {
+func (b *Broker) start(t testenv.T) {
 	t.Helper()
 	b.java = []string{
 		testenv.Program(t, "java"), "-Xmx256m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData",
 		"-cp", filepath.Join(testenv.Cached(t, "kafka"), "*"),
 	}
 	var err error
-	if b.dir, err = os.MkdirTemp("", "spate-kafka-"); err != nil { //nolint:usetesting // It may outlast the test.
+	if b.dir, err = os.MkdirTemp("", "spate-kafka-"); err != nil { // It may outlast the test.
 		t.Fatal(err)
 	}
 	address := func() string { return fmt.Sprint("127.0.0.1:", testenv.FreePort(t)) }
@@ -150,7 +149,7 @@ func (b *Broker) command(args []string) *exec.Cmd {
 
 // Restart starts a broker that was killed, with its ports and its data, and
 // returns once it serves.
-func (b *Broker) Restart(t testing.TB) {
+func (b *Broker) Restart(t testenv.T) {
 	t.Helper()
 	cmd := b.command(slices.Concat([]string{"sh", "-c", `"$@" & read _; kill -9 $!; wait`, "sh"}, b.java, []string{"kafka.Kafka", "server.properties"}))
 	var err error
@@ -185,7 +184,7 @@ func (b *Broker) close() {
 }
 
 // Client returns a client that lasts until the test ends.
-func (b *Broker) Client(t testing.TB, opts ...kgo.Opt) *kgo.Client {
+func (b *Broker) Client(t testenv.T, opts ...kgo.Opt) *kgo.Client {
 	t.Helper()
 	client, err := kgo.NewClient(append(opts, kgo.SeedBrokers(b.Addr), kgo.MetadataMinAge(50*time.Millisecond))...)
 	if err != nil {
@@ -196,7 +195,7 @@ func (b *Broker) Client(t testing.TB, opts ...kgo.Opt) *kgo.Client {
 }
 
 // CreateTopic makes a topic, and waits until its partitions serve.
-func (b *Broker) CreateTopic(t testing.TB, name string, partitions int32, configs map[string]*string) {
+func (b *Broker) CreateTopic(t testenv.T, name string, partitions int32, configs map[string]*string) {
 	t.Helper()
 	admin := kadm.NewClient(b.Client(t))
 	if _, err := admin.CreateTopic(t.Context(), partitions, 1, configs, name); err != nil {

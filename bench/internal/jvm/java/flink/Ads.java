@@ -23,10 +23,6 @@ final class Ads {
   private Ads() {}
 
   static DataStream<String> views(StreamExecutionEnvironment env, Job job) throws IOException {
-    var campaigns = new HashMap<String, String>();
-    for (String row : Files.readAllLines(Path.of(job.input(), "campaigns.csv"))) {
-      campaigns.put(row.split(",")[0], row.split(",")[1]);
-    }
     DataStream<String> lines =
         Harness.source(
             env,
@@ -37,6 +33,14 @@ final class Ads {
                 file.lines().forEach(out);
               }
             });
+    return views(lines, job);
+  }
+
+  static DataStream<String> views(DataStream<String> lines, Job job) throws IOException {
+    var campaigns = new HashMap<String, String>();
+    for (String row : Files.readAllLines(Path.of(job.input(), "campaigns.csv"))) {
+      campaigns.put(row.split(",")[0], row.split(",")[1]);
+    }
     DataStream<Tuple2<String, Long>> views =
         lines.flatMap((line, out) -> attribute(line, campaigns, out), PAIR);
     return Windows.timed(views, Duration.ofSeconds(5), view -> view.f1)

@@ -81,6 +81,7 @@ final class Main {
       case "wordcount" -> Harness.run(WordCount.flatOut(env, job), job);
       case "latency" -> Latency.run(env, job);
       case "ads" -> Harness.run(Ads.views(env, job), job);
+      case "kafka" -> Harness.run(Ads.views(Kafka.lines(env, job), job), job);
       case "nexmark5" -> Harness.run(Nexmark.hotItems(env, job.size()), job);
       case "nexmark8" -> Harness.run(Nexmark.newSellers(env, job.size()), job);
       default -> throw new IllegalArgumentException("unknown job " + job.name());
