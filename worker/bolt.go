@@ -118,7 +118,7 @@ func (b *boltTask) run() {
 	}
 }
 
-// enter takes the running lock for user code, and returns the time to give leave.
+// enter takes the running lock for user code, and returns the time.
 func (b *boltTask) enter() time.Time {
 	b.running.Lock()
 	now := time.Now()
@@ -126,14 +126,14 @@ func (b *boltTask) enter() time.Time {
 	return now
 }
 
-func (b *boltTask) leave(entered time.Time) {
-	b.status.busy.Add(int64(time.Since(entered)))
+func (b *boltTask) leave() {
 	b.status.activity.Leave()
 	b.running.Unlock()
 }
 
 func (b *boltTask) open() (err error) {
-	defer b.leave(b.enter())
+	b.enter()
+	defer b.leave()
 	switch bolt := b.host.cfg.Program.Bolts[b.Self.Component.Name].(type) {
 	case topology.PerTask:
 		b.exec, err = openAuto(b, bolt)
@@ -174,7 +174,8 @@ func (b *boltTask) step() bool {
 }
 
 func (b *boltTask) do(c chores) {
-	defer b.leave(b.enter())
+	b.enter()
+	defer b.leave()
 	if b.finished.Load() {
 		c &^= choreTick
 	}
@@ -196,7 +197,7 @@ func (b *boltTask) tick(call func() error) {
 // process executes a batch, and returns how long that took.
 func (b *boltTask) process(m *batch.Message) time.Duration {
 	entered := b.enter()
-	defer b.leave(entered)
+	defer b.leave()
 	if b.exec == nil {
 		return 0
 	}

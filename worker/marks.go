@@ -30,7 +30,8 @@ type alignment struct {
 
 // receive takes a mark.
 func (b *boltTask) receive(m *batch.Message) {
-	defer b.leave(b.enter())
+	b.enter()
+	defer b.leave()
 	b.hold()
 	switch m.Mark {
 	case batch.Barrier:

@@ -26,7 +26,6 @@ type status struct {
 	activity flow.Activity
 	metrics  flow.Metrics
 	replayed atomic.Uint64
-	busy     atomic.Int64
 	// streams counts the emits on each of the component's.
 	streams []atomic.Uint64
 
@@ -100,20 +99,20 @@ func (s *status) hotKeyLocked() (key string, share float64) {
 }
 
 func (t *task) describe() meta.TaskReport {
-	s := t.status
-	r := meta.TaskReport{Task: t.Self.Name(), Busy: time.Duration(s.busy.Load()), Metrics: s.metrics.Values(), Streams: map[string]uint64{}}
+	s, spent := t.status, t.status.activity.Spent()
+	r := meta.TaskReport{Task: t.Self.Name(), Busy: spent.Worked + spent.Waited, Waited: spent.Waited, Metrics: s.metrics.Values(), Streams: map[string]uint64{}}
 	for i, stream := range t.Self.Component.Streams {
 		r.Streams[stream.Name] = s.streams[i].Load()
 	}
-	if on, d := s.activity.Stuck(); on != 0 {
-		r.BlockedOn, r.Blocked = t.host.tasks[on-1].Name(), d
+	if spent.On != 0 {
+		r.BlockedOn, r.Blocked = t.host.tasks[spent.On-1].Name(), spent.Lasted
 	} else {
-		r.Calling = d
+		r.Calling = spent.Lasted
 	}
 	s.Lock()
 	defer s.Unlock()
 	c := s.counts
-	r.Executed, r.Emitted, r.Failed, r.Waited, r.Error = c.Succeeded+c.Failed, c.Emitted, c.Failed, c.Waited, s.err
+	r.Executed, r.Emitted, r.Failed, r.Error = c.Succeeded+c.Failed, c.Emitted, c.Failed, s.err
 	r.Unsettled, r.UnsettledFor, r.Watermark, r.Idle = c.Unsettled, c.UnsettledFor, s.mark.Time, s.mark.Idle
 	r.HotKey, r.HotShare = s.hotKeyLocked()
 	return r

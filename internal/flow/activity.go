@@ -1,41 +1,72 @@
 package flow
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/spate-stream/spate/internal/meta"
 )
 
-var started = time.Now()
-
-// An Activity is what a task is doing now. Reading it never waits for the task.
+// An Activity is what a task is doing now, and where its time has gone. Each moment
+// is counted once. Reading it never waits for the task's code.
 type Activity struct {
-	calling atomic.Bool
-	// on is the task to which a batch is being sent, or 0.
-	on atomic.Int32
-	// since is when the task last got anywhere, as the time from started.
-	since atomic.Int64
+	mu      sync.Mutex
+	calling bool
+	spent   Spent
+	// since is when the task last got anywhere.
+	since time.Time
+}
+
+// Spent is a task's time in user code and in sending, up to the stretch that is under way.
+type Spent struct {
+	Worked, Waited time.Duration
+	// Lasted is that stretch: of sending to On or, if that is 0, of user code.
+	Lasted time.Duration
+	On     meta.TaskID
 }
 
 // Enter says that the task is in user code, and has just got somewhere.
 func (a *Activity) Enter(now time.Time) {
-	a.since.Store(int64(now.Sub(started)))
-	a.calling.Store(true)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.countLocked(now)
+	a.calling = true
 }
 
 // Leave says that it no longer is.
-func (a *Activity) Leave() { a.calling.Store(false) }
-
-func (a *Activity) sending(to meta.TaskID, now time.Time) {
-	a.since.Store(int64(now.Sub(started)))
-	a.on.Store(int32(to))
+func (a *Activity) Leave() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.countLocked(time.Now())
+	a.calling = false
 }
 
-// Stuck returns how long the task has been sending to a task or, if that is 0, in user code.
-func (a *Activity) Stuck() (on meta.TaskID, d time.Duration) {
-	if on = meta.TaskID(a.on.Load()); on == 0 && !a.calling.Load() {
-		return 0, 0
+func (a *Activity) sending(to meta.TaskID, now time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.countLocked(now)
+	a.spent.On = to
+}
+
+func (a *Activity) countLocked(now time.Time) {
+	switch d := now.Sub(a.since); {
+	case d < 0:
+		return
+	case a.spent.On != 0:
+		a.spent.Waited += d
+	case a.calling:
+		a.spent.Worked += d
 	}
-	return on, max(time.Since(started)-time.Duration(a.since.Load()), 0)
+	a.since = now
+}
+
+// Spent returns where the task's time has gone.
+func (a *Activity) Spent() Spent {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	spent := a.spent
+	if spent.On != 0 || a.calling {
+		spent.Lasted = time.Since(a.since)
+	}
+	return spent
 }

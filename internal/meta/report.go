@@ -48,7 +48,7 @@ type TaskReport struct {
 	// Streams counts the emits on each stream.
 	Streams map[string]uint64 `json:"streams,omitempty"`
 	// Busy is the time that a bolt has spent on batches, and Waited the time that a
-	// task has spent sending, which is mostly back-pressure. Busy includes a bolt's Waited.
+	// task has spent sending, which is mostly back-pressure. Busy includes Waited.
 	Busy   time.Duration `json:"busy,omitempty"`
 	Waited time.Duration `json:"waited,omitempty"`
 	// Blocked is how long the task has now been waiting to send to BlockedOn.
