@@ -104,6 +104,7 @@ func (a *app) try(ctx context.Context, target string, args []string, o trial.Opt
 }
 
 func (a *app) printTrial(r *trial.Report, page string) error {
+	a.say("")
 	faults := newTable(a.stdout, "FAULT", "AFTER", "OUTCOME")
 	for _, f := range r.Faults {
 		faults.row(f.What(), count(f.Committed, "record"), f.Outcome())

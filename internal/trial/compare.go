@@ -83,7 +83,7 @@ type Result struct {
 	// Keys is their number in the calm run.
 	Keys int
 	// Lost keys lack rows, Duplicated ones have rows too often, and Different ones have
-	// rows that the calm run has not.
+	// rows that the calm run has not, or some in place of others.
 	Lost, Duplicated, Different int
 	// Repeats means that the promise is at least once, so that duplicates break none.
 	Repeats bool
@@ -119,7 +119,7 @@ func compare(calm, rough *table) Result {
 			continue
 		case calm.running && (novel || slices.ContainsFunc(missing, func(row string) bool { return got.counts[row] == 0 })) && want.endsLike(got):
 			continue
-		case novel:
+		case novel, !r.Repeats && len(missing) > 0 && len(surplus) > 0:
 			problem = "different"
 			r.Different++
 		case len(missing) > 0:

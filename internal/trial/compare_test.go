@@ -15,22 +15,23 @@ func TestCompare(t *testing.T) {
 		table                table
 		calm, rough, problem string
 	}{
-		"another order":           {exact, a1 + a2 + b1, b1 + a2 + a1, ""},
-		"a lost key":              {exact, a1 + b1, a1, "lost"},
-		"a lost repeat":           {repeats, a1 + a1, a1, "lost"},
-		"a new key":               {exact, a1, a1 + b1, "different"},
-		"another value":           {repeats, a2, a1, "different"},
-		"a duplicate":             {exact, a1, a1 + a1, "duplicated"},
-		"an allowed duplicate":    {repeats, a1, a1 + a1, ""},
-		"other running results":   {running, a1 + a3, a2 + a3, ""},
-		"another last result":     {running, a1 + a3, a1 + a2, "different"},
-		"a lost last result":      {running, a1 + a3, a1, "lost"},
-		"a repeated result":       {running, a3, a3 + a3, "duplicated"},
-		"a lost window":           {running, `{"k":1,"window_start":1} {"k":1,"window_start":2}`, `{"k":1,"window_start":2}`, "lost"},
-		"a sum in another order":  {exact, `{"k":1,"n":0.6}`, `{"k":1,"n":0.6000000000000001}`, ""},
-		"another float":           {exact, `{"k":1,"n":0.6}`, `{"k":1,"n":0.600001}`, "different"},
-		"large integers":          {exact, `{"k":1,"n":9007199254740993}`, `{"k":1,"n":9007199254740992}`, "different"},
-		"rows that lack the keys": {running, `{"n":1} {"n":2}`, `{"n":2}`, "lost"},
+		"another order":              {exact, a1 + a2 + b1, b1 + a2 + a1, ""},
+		"a lost key":                 {exact, a1 + b1, a1, "lost"},
+		"a lost repeat":              {repeats, a1 + a1, a1, "lost"},
+		"a new key":                  {exact, a1, a1 + b1, "different"},
+		"another value":              {repeats, a2, a1, "different"},
+		"a count that started again": {exact, a1 + a2, a1 + a1, "different"},
+		"a duplicate":                {exact, a1, a1 + a1, "duplicated"},
+		"an allowed duplicate":       {repeats, a1, a1 + a1, ""},
+		"other running results":      {running, a1 + a3, a2 + a3, ""},
+		"another last result":        {running, a1 + a3, a1 + a2, "different"},
+		"a lost last result":         {running, a1 + a3, a1, "lost"},
+		"a repeated result":          {running, a3, a3 + a3, "duplicated"},
+		"a lost window":              {running, `{"k":1,"window_start":1} {"k":1,"window_start":2}`, `{"k":1,"window_start":2}`, "lost"},
+		"a sum in another order":     {exact, `{"k":1,"n":0.6}`, `{"k":1,"n":0.6000000000000001}`, ""},
+		"another float":              {exact, `{"k":1,"n":0.6}`, `{"k":1,"n":0.600001}`, "different"},
+		"large integers":             {exact, `{"k":1,"n":9007199254740993}`, `{"k":1,"n":9007199254740992}`, "different"},
+		"rows that lack the keys":    {running, `{"n":1} {"n":2}`, `{"n":2}`, "lost"},
 	} {
 		fill := func(rows string) *table {
 			filled := c.table
@@ -59,6 +60,7 @@ func TestVerdict(t *testing.T) {
 		report Report
 		want   Verdict
 	}{
+		"a forgetful bolt":   {Report{Faults: landed, Results: same, Forgetful: []string{"tally"}}, Inconclusive},
 		"the same":           {Report{Faults: landed, Results: same}, Passed},
 		"different":          {Report{Faults: landed, Results: differ}, Failed},
 		"a stall":            {Report{Faults: landed, Stall: "stuck"}, Failed},

@@ -13,7 +13,7 @@ import (
 //go:embed page.html
 var pageText string
 
-// A figure has a step for each commit, over a band for each fault.
+// A figure has a line through the commits, over a band for each fault.
 type figure struct {
 	Title, About string
 	chart.Chart
@@ -35,47 +35,55 @@ func (r *Report) WriteHTML(w io.Writer) error {
 }
 
 func (r *Report) figures() []figure {
-	released := r.timeline.released
-	if len(released) == 0 {
+	if len(r.timeline.released) == 0 {
 		return nil
 	}
-	return []figure{{
-		"Throughput", "Records committed a second. The input is paced, so this is not the topology's top speed.",
-		r.chart(chart.Rate, func(before, commit step, span time.Duration) float64 {
-			return float64(commit.count-before.count) / span.Seconds()
-		}),
-	}, {
-		"Latency", "How long the oldest record of each commit had waited for it.",
-		r.chart(chart.Seconds, func(before, commit step, _ time.Duration) float64 {
-			return max(0, commit.time.Sub(released.reached(before.count+1)).Seconds())
-		}),
-	}}
+	// The curves end with the last commit, unless the next never came.
+	commits := append(curve{{time: r.timeline.released[0].time}}, r.timeline.committed...)
+	if r.Stall != "" {
+		commits = append(commits, step{r.ended, commits[len(commits)-1].count})
+	}
+	return []figure{
+		{"Throughput", "Records committed a second. The input is paced, so this is not the top speed.", r.chart(chart.Rate, r.throughput(commits))},
+		{"Latency", "How long the oldest record has waited for its commit, which comes about once a second.", r.chart(chart.Seconds, r.latency(commits))},
+	}
 }
 
-// chart plots a value for each commit, as a step that reaches back to the one before.
-// If that is too long ago to have been the previous checkpoint, nothing lies between.
-func (r *Report) chart(unit func(float64) string, value func(before, commit step, span time.Duration) float64) chart.Chart {
+func (r *Report) point(t time.Time, value float64) chart.Point {
+	return chart.Point{Time: t.Sub(r.timeline.released[0].time).Seconds(), Value: value}
+}
+
+// throughput spreads each commit over the time since the one before or, if that was too
+// long ago to be the previous checkpoint, over a checkpoint's time.
+func (r *Report) throughput(commits curve) (line []chart.Point) {
 	const checkpoint = time.Second
-	start := r.timeline.released[0].time
-	at := func(t time.Time) float64 { return t.Sub(start).Seconds() }
-	c := chart.Chart{Width: 960, Height: 200, To: 1, Time: chart.Seconds, Value: unit}
-	var line []chart.Point
-	level := func(from, to time.Time, value float64) {
-		line = append(line, chart.Point{Time: at(from), Value: value}, chart.Point{Time: at(to), Value: value})
-	}
-	before := step{time: start}
-	for _, commit := range r.timeline.committed {
-		from := before.time
+	for i, commit := range commits[1:] {
+		from := commits[i].time
 		if commit.time.Sub(from) > checkpoint*3/2 {
 			from = commit.time.Add(-checkpoint)
-			level(before.time, from, 0)
+			line = append(line, r.point(commits[i].time, 0), r.point(from, 0))
 		}
-		level(from, commit.time, value(before, commit, max(commit.time.Sub(from), poll)))
-		before = commit
+		rate := float64(commit.count-commits[i].count) / max(commit.time.Sub(from), poll).Seconds()
+		line = append(line, r.point(from, rate), r.point(commit.time, rate))
 	}
-	if c.To = max(c.To, at(before.time)); r.Stall != "" {
-		level(before.time, r.ended, 0)
-		c.To = max(c.To, at(r.ended))
+	return line
+}
+
+func (r *Report) latency(commits curve) (line []chart.Point) {
+	for i, commit := range commits[1:] {
+		oldest := r.timeline.released.reached(commits[i].count + 1)
+		for _, t := range []time.Time{commits[i].time, commit.time} {
+			line = append(line, r.point(t, max(0, t.Sub(oldest).Seconds())))
+		}
+	}
+	return line
+}
+
+func (r *Report) chart(unit func(float64) string, line []chart.Point) chart.Chart {
+	at := func(t time.Time) float64 { return r.point(t, 0).Time }
+	c := chart.Chart{Width: 960, Height: 200, To: 1, Series: [][]chart.Point{line}, Time: chart.Seconds, Value: unit}
+	for _, p := range line {
+		c.To = max(c.To, p.Time)
 	}
 	for i, f := range r.Faults {
 		band := chart.Band{From: at(f.Began), To: at(f.Began.Add(f.Recovery)), Label: strconv.Itoa(i + 1)}
@@ -84,6 +92,5 @@ func (r *Report) chart(unit func(float64) string, value func(before, commit step
 		}
 		c.Bands, c.To = append(c.Bands, band), max(c.To, at(f.Healed))
 	}
-	c.Series = [][]chart.Point{line}
 	return c
 }

@@ -113,7 +113,7 @@ func (r *Report) Verdict() (Verdict, string) {
 		return Failed, "The runs differ in " + strings.Join(broken, " and ") + ". Look for state kept in plain variables, which a failure erases, " +
 			"a spout that ignores its cursor, or results that depend on the clock, chance or the order of arrival."
 	case len(r.Forgetful) > 0:
-		return Inconclusive, "Any count that " + strings.Join(r.Forgetful, " or ") + " keeps in a plain variable came out wrong, and belongs in managed state. " +
+		return Inconclusive, "Whatever the bolt " + strings.Join(r.Forgetful, " or ") + " adds up in a plain variable came out wrong, and belongs in managed state. " +
 			"To have its results compared, emit them, or declare their file with Writes and open it through Task.Path."
 	case landed == 0:
 		return Inconclusive, "No fault landed while records flowed, so this run proves nothing. Give it more input."

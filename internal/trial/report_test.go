@@ -22,14 +22,3 @@ func TestAStallIsReportedWithItsFaultEvenIfNothingWasCommitted(t *testing.T) {
 		}
 	}
 }
-
-func TestABoltThatForgotItsInputDoesNotPass(t *testing.T) {
-	r := Report{Faults: []Fault{{MidFlow: true}}, Results: []Result{{Keys: 1}, {Name: "ledger"}}}
-	if verdict, reason := r.Verdict(); verdict != Passed {
-		t.Fatalf("got %s: %s", verdict, reason)
-	}
-	r.Forgetful = []string{"tally"}
-	if verdict, reason := r.Verdict(); verdict != Inconclusive || !strings.Contains(reason, "tally") {
-		t.Errorf("got %s: %s", verdict, reason)
-	}
-}

@@ -27,6 +27,8 @@ const (
 	poll  = 100 * time.Millisecond
 	// patience is how long a topology may go without progress.
 	patience = time.Minute
+	// beat is the least time between two words of progress.
+	beat = 5 * time.Second
 	// maxTimers bounds the wait for output that never falls quiet.
 	maxTimers = 15 * time.Second
 )
@@ -104,15 +106,25 @@ func (r *run) await(ctx context.Context, done func() (bool, error)) error {
 			now.Accepted = max(now.Accepted, last.Accepted)
 			moved, last = time.Now(), now
 		} else if time.Since(moved) > patience {
-			why, _ := r.api.Why(ctx, r.graph.Name) // The stall stands without it.
-			return stall{fmt.Errorf("no progress for %s, with %d of %d records committed. %s", patience, settled(last), last.Accepted, why.Summary)}
+			return stall{fmt.Errorf("no progress for %s, with %d of %d accepted records committed. %s", patience, settled(last), last.Accepted, r.why(ctx))}
 		}
-		if time.Since(said) > 5*time.Second {
-			said = time.Now()
-			r.Say("  %s records committed", commas(settled(last)))
+		if still := time.Since(moved); time.Since(said) > max(beat, still/2) {
+			if said = time.Now(); still < beat {
+				r.Say("  %s records committed", commas(settled(last)))
+			} else {
+				r.Say("  no progress for %.0f s, of the %.0f allowed. %s", still.Seconds(), patience.Seconds(), r.why(ctx))
+			}
 		}
 	}
 	return ctx.Err()
+}
+
+// why returns the topology's diagnosis, or nothing if no node gives it soon.
+func (r *run) why(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	d, _ := r.api.Why(ctx, r.graph.Name) // A stall stands without it.
+	return d.Summary
 }
 
 // settle stops the spouts, and waits until no output at all is held. While input may
