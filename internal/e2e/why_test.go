@@ -20,11 +20,11 @@ import (
 	"github.com/spate-stream/spate/internal/pki"
 )
 
-// expectCause waits until a topology's only finding has the cause, and checks that
+// expectCause waits until a topology's only finding has the cause and the health, and checks that
 // it names the task and says the words.
 func (c *cluster) expectCause(name string, cause client.Cause, health client.Health, task string, words ...string) (d client.Diagnosis) {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience / 3); len(d.Findings) == 0 || d.Findings[0].Cause != cause; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience / 3); len(d.Findings) == 0 || d.Findings[0].Cause != cause || d.Health != health; time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.t.Errorf("%s: want %s, and still got %+v", name, cause, d)
 			return d
@@ -33,7 +33,7 @@ func (c *cluster) expectCause(name string, cause client.Cause, health client.Hea
 	}
 	c.t.Log(d.Summary)
 	missing := slices.ContainsFunc(append(words, task), func(word string) bool { return !strings.Contains(d.Summary, word) })
-	if missing || d.Health != health || !strings.HasPrefix(d.Findings[0].Task, task) || len(d.Findings) > 1 && !d.Stale {
+	if missing || !strings.HasPrefix(d.Findings[0].Task, task) || len(d.Findings) > 1 && !d.Stale {
 		c.t.Errorf("%s: want only %s in %s, with %q, and got %+v", name, cause, task, words, d)
 	}
 	return d

@@ -104,6 +104,9 @@ func (r *record) add(now why.Look) {
 	r.watch.Observe(now)
 	r.diagnosis = r.watch.Diagnose()
 	done, ledger := r.since(now.Sighting), now.Ledger()
+	if r.last.Topology != nil && r.last.Deployed == now.Deployed {
+		ledger.InFlight += rise(ledger.Accepted, r.accepted) // A spout that is down cannot say what it had accepted.
+	}
 	// The first look, or one after a gap, finds counters that cover an unknown time.
 	if seconds := now.At.Sub(r.last.At).Seconds(); seconds < outdated.Seconds() {
 		r.replayed += done.replayed

@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"net/http"
 	"net/http/httptest"
+	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -52,5 +54,15 @@ func TestThePageMayCallInClearTextOnlyOverLoopback(t *testing.T) {
 		if _, got, _ := strings.Cut(policy, "connect-src "); got != want || strings.Contains(policy, "unsafe") || strings.Contains(w.Body.String(), "10.0.0.3") {
 			t.Errorf("with TLS %t, the policy is %q and the page %s", state != nil, policy, w.Body)
 		}
+	}
+}
+
+func TestUsersProgramsLinkNoneOfTheUI(t *testing.T) {
+	linked, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "../..", "../../spatetest", "../../client", "../../connector/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if found := regexp.MustCompile(`.*(internal/ui|dagro|go-analyze|freetype).*`).FindAll(linked, -1); found != nil {
+		t.Errorf("they link %s", found)
 	}
 }

@@ -121,6 +121,12 @@ func (w *Watch) stalledBy(cause client.Cause, remedy string, phrases ...string) 
 }
 
 func (w *Watch) fullDisks() []client.Finding {
+	if w.now().CheckRoom() != nil {
+		return []client.Finding{{
+			Cause: client.FullDisk, Health: client.Stalled,
+			Problem: "The spouts wait, because the files of managed state fill the topology's disk limit", Remedy: "submit it with a higher disk limit",
+		}}
+	}
 	return w.stalledBy(client.FullDisk, "it goes on by itself once there is room", diskFull, lettersFull)
 }
 

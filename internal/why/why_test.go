@@ -17,7 +17,7 @@ type second struct {
 	in, work, sink *meta.TaskReport
 	worker         *catalog.WorkerReport
 	committed      meta.Offset
-	led            bool
+	led, full      bool
 	timing         *meta.EventTime
 }
 
@@ -39,10 +39,10 @@ func diagnose(seconds int, edit func(*second)) (each []client.Diagnosis) {
 			{Task: "work/0", Executed: done}, {Task: "sink/0", Executed: done},
 		}
 		worker := catalog.WorkerReport{Node: "a", PID: 1, Incarnation: 1, Fresh: true, Report: meta.Report{Tasks: tasks}}
-		s := second{n, &tasks[0], &tasks[1], &tasks[2], &worker, meta.Offset(done - 50), true, nil}
+		s := second{n, &tasks[0], &tasks[1], &tasks[2], &worker, meta.Offset(done - 50), true, false, nil}
 		edit(&s)
 		t := &catalog.Topology{
-			Name: "t", State: client.Active, Slots: []catalog.Slot{{Node: "a", Owner: meta.Peer{Incarnation: 1}}},
+			Name: "t", State: client.Active, Full: s.full, Slots: []catalog.Slot{{Node: "a", Owner: meta.Peer{Incarnation: 1}}},
 			Progress: map[meta.TaskName]meta.Progress{"in/0": {Offset: s.committed}},
 			Deployment: catalog.Deployment{Placement: make([]meta.Slot, 3), Graph: meta.Graph{
 				Timeout:    time.Minute,
@@ -86,7 +86,8 @@ func TestOnlyTheRootIsNamed(t *testing.T) {
 		"a failing bolt": {client.Stalled, "failing-task work/0", func(s *second) {
 			s.committed, s.work.Failed, s.work.Error = 0, s.work.Executed, &meta.TaskError{Time: time.Unix(int64(s.n), 0)}
 		}},
-		"a crash loop": {client.Stalled, "crash-loop in/0", func(s *second) { s.halt(); s.worker.Crashes = 3 }},
+		"too much state": {client.Stalled, "full-disk ", func(s *second) { s.halt(); s.committed, s.full = 100, true }},
+		"a crash loop":   {client.Stalled, "crash-loop in/0", func(s *second) { s.halt(); s.worker.Crashes = 3 }},
 	} {
 		d := diagnose(8, c.edit)[7]
 		var found []string
