@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
 	"github.com/spate-stream/spate/internal/statefile"
 	"github.com/spate-stream/spate/state"

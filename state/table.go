@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/spate-stream/spate/internal/batch"
@@ -118,6 +119,10 @@ func (t *table[T]) insert(key string, hash uint64) (id uint32) {
 	if last := len(t.vacancies) - 1; last >= 0 {
 		id, t.vacancies = t.vacancies[last], t.vacancies[:last]
 	} else {
+		if n := len(t.entries); n == cap(t.entries) && n >= 256 {
+			// Tables fill at the same pace, and would otherwise all grow within a few batches.
+			t.entries = append(make([]entry[T], 0, n+n/8+rand.IntN(n/2)), t.entries...)
+		}
 		id, t.entries = uint32(len(t.entries)), append(t.entries, entry[T]{mark: vacant})
 		t.index(len(t.entries))
 	}

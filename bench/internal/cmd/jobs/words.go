@@ -4,11 +4,14 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/spate-stream/spate/bench/internal/auction"
 	"github.com/spate-stream/spate/connector/file"
@@ -32,7 +35,7 @@ func (j job) latency() {
 	lines, start := j.lines(), sync.OnceValue(time.Now)
 	paced := j.Spout("lines", numbered(j.size*int64(len(lines)), func(out topology.Record, i int64) error {
 		due := time.Duration(i) * interval
-		time.Sleep(due - time.Since(start()))
+		park(start().Add(due))
 		return out.Emit(topology.String(lines[i%int64(len(lines))]), topology.Int(due))
 	})).Emits("line", "due").Parallelism(auction.Tasks)
 	words := j.Bolt("split", topology.Func(func(in *topology.Tuple, out *topology.Emitter) error {
@@ -58,6 +61,16 @@ func (j job) latency() {
 			},
 		}, nil
 	})).Global(totals)
+}
+
+// park waits in the kernel, as the peer's source does. time.Sleep would be up to a
+// millisecond late, which is far more than there is to measure.
+func park(until time.Time) {
+	for early := time.Until(until); early > 0; early = time.Until(until) {
+		runtime.Gosched() // The wait keeps this goroutine's processor from what it has just made ready.
+		wait := unix.NsecToTimeval(max(0, time.Until(until).Nanoseconds()))
+		_, _ = unix.Select(0, nil, nil, nil, &wait) // A signal only cuts it short.
+	}
 }
 
 type histogram []atomic.Int64

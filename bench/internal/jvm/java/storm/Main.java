@@ -69,7 +69,10 @@ final class Main {
     }
     builder.setSpout("lines", new Lines(job.size() * lines.length));
     String name = job.name() + System.nanoTime();
-    cluster.submitTopology(name, tuning(), builder.createTopology());
+    Config config = tuning();
+    // With no bound, the spout, the bolts and the acker can all wait for each other's full queues.
+    config.setMaxSpoutPending(job.name().equals("null") ? 40_000 : 2_000);
+    cluster.submitTopology(name, config, builder.createTopology());
     Duration took = done.get();
     var text = new StringBuilder();
     COUNTS.forEach(task -> task.forEach((word, n) -> text.append(word + "\t" + n[0] + "\n")));
