@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// MaxEvents bounds the history. Room is made at the cost of whichever topology
-	// has the most events, so one in a crash loop wipes out only its own.
-	MaxEvents = 500
+	// MaxEvents bounds the history. The oldest go first, unless a topology has more
+	// than fairShare: one in a crash loop wipes out its own.
+	MaxEvents, fairShare = 500, 100
 	// repeatWithin is how soon a rewind follows another to share its event.
 	repeatWithin = time.Minute
 )
@@ -35,7 +35,7 @@ func (s *State) record(e client.Event) {
 			noisiest = e.Topology
 		}
 	}
-	oldest := slices.IndexFunc(s.Events, func(e client.Event) bool { return e.Topology == noisiest })
+	oldest := slices.IndexFunc(s.Events, func(e client.Event) bool { return e.Topology == noisiest || counts[noisiest] <= fairShare })
 	s.Events = slices.Delete(s.Events, oldest, oldest+1)
 }
 
@@ -67,7 +67,7 @@ func (s *State) chronicle(before *State, c Command) {
 	for _, n := range before.SortedNodes(func(n Node) bool { return s.Nodes[n.Name].ID != n.ID }) {
 		ofNode(n, "was removed")
 	}
-	for _, n := range s.SortedNodes(nil) {
+	for _, n := range s.SortedNodes(func(n Node) bool { return before.Nodes[n.Name] != n }) {
 		ofNode(n, nodeChange(before.Nodes[n.Name], n))
 	}
 	for _, t := range before.SortedTopologies() {

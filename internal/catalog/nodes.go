@@ -135,8 +135,14 @@ type Move struct {
 }
 
 func (s *State) arrange(c Arrange) {
+	// There may be a finding for each node and a move for each slot, so nothing is copied twice.
+	names := make(map[NodeID]meta.NodeName, len(s.Nodes))
+	for name, n := range s.Nodes {
+		names[n.ID] = name
+	}
+	s.Nodes = maps.Clone(s.Nodes)
 	for _, f := range c.Findings {
-		n, ok := s.NodeByID(f.Node)
+		n, ok := s.Nodes[names[f.Node]]
 		if !ok {
 			continue
 		}
@@ -150,16 +156,19 @@ func (s *State) arrange(c Arrange) {
 			})
 		}
 		n.Alive, n.Voter, n.Presence = f.Alive, f.Voter, f.Presence
-		s.Nodes = with(s.Nodes, n.Name, n)
+		s.Nodes[n.Name] = n
 	}
+	var edited *Topology
 	for _, m := range c.Moves {
 		t, slot := s.slot(m.Topology, m.Slot)
 		if t == nil || slot.Revision != m.Revision || !s.Nodes[m.To].TakesWork() {
 			continue
 		}
-		t = s.edit(t)
-		t.Slots[m.Slot] = Slot{Node: m.To, Revision: s.Version}
-		t.PlanVersion++
+		if t != edited {
+			edited = s.edit(t)
+		}
+		edited.Slots[m.Slot] = Slot{Node: m.To, Revision: s.Version}
+		edited.PlanVersion++
 	}
 }
 

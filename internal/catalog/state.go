@@ -186,8 +186,18 @@ type Process struct {
 
 // SortedNodes returns the nodes that pass keep, or all if it is nil, by name.
 func (s *State) SortedNodes(keep func(Node) bool) []Node {
-	nodes := slices.SortedFunc(maps.Values(s.Nodes), func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
-	return slices.DeleteFunc(nodes, func(n Node) bool { return keep != nil && !keep(n) })
+	var names []meta.NodeName
+	for name, n := range s.Nodes {
+		if keep == nil || keep(n) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	nodes := make([]Node, len(names))
+	for i, name := range names {
+		nodes[i] = s.Nodes[name]
+	}
+	return nodes
 }
 
 // Masters returns the nodes with the master role, by name.

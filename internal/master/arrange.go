@@ -52,7 +52,10 @@ func (a *arranger) arrange(state *catalog.State, seen survey, members map[consen
 		}
 	}
 	for i, t := range topologies {
-		usable := usableNodes(state, t, seen)
+		usable, isUsable := usableNodes(state, t, seen), make(map[meta.NodeName]bool)
+		for _, n := range usable {
+			isUsable[n.Name] = true
+		}
 		mustMove := func(slot catalog.Slot) bool {
 			n, exists := state.Nodes[slot.Node]
 			switch {
@@ -63,7 +66,7 @@ func (a *arranger) arrange(state *catalog.State, seen survey, members map[consen
 			case !seen.alive[n.Name]:
 				return now.After(a.holdUntil)
 			}
-			return n.Alive && seen.fresh[n.Name] && !slices.Contains(usable, scheduler.Node{Name: n.Name})
+			return n.Alive && seen.fresh[n.Name] && !isUsable[n.Name]
 		}
 		if !slices.ContainsFunc(t.Slots, mustMove) {
 			continue
@@ -94,18 +97,16 @@ func usableNodes(state *catalog.State, t *catalog.Topology, seen survey) []sched
 			nodes = better
 		}
 	}
-	idle := func(n catalog.Node) int {
-		if slices.ContainsFunc(t.Slots, func(slot catalog.Slot) bool { return slot.Node == n.Name }) {
-			return 0
-		}
-		return 1
+	busy := make(map[meta.NodeName]int)
+	for _, slot := range t.Slots {
+		busy[slot.Node] = 1
 	}
 	slices.SortStableFunc(nodes, func(a, b catalog.Node) int {
-		return cmp.Or(idle(a)-idle(b), cuts[a.Name]-cuts[b.Name])
+		return cmp.Or(busy[b.Name]-busy[a.Name], cuts[a.Name]-cuts[b.Name])
 	})
 	var usable []scheduler.Node
 	for _, n := range nodes {
-		if !slices.ContainsFunc(usable, func(o scheduler.Node) bool { return seen.cuts[link{n.Name, o.Name}] }) {
+		if cuts[n.Name] == 0 || !slices.ContainsFunc(usable, func(o scheduler.Node) bool { return seen.cuts[link{n.Name, o.Name}] }) {
 			usable = append(usable, scheduler.Node{Name: n.Name})
 		}
 	}
