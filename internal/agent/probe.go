@@ -62,7 +62,7 @@ func (a *Agent) probe(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	probing := make(map[catalog.NodeID]bool)
-	for uplink.Pause(ctx, probeInterval) {
+	for uplink.Tick(ctx, probeInterval) {
 		for _, n := range a.cfg.Link.View.State().LiveWorkers() {
 			if n.ID != a.cfg.Link.Self && !probing[n.ID] {
 				probing[n.ID] = true
@@ -85,7 +85,7 @@ func (a *Agent) probeNode(ctx context.Context, n catalog.Node) {
 		}
 		if conn, err := a.cfg.Link.Dial(ctx, n.ID, mesh.Probe); err == nil {
 			release := context.AfterFunc(ctx, func() { conn.Close() })
-			for ping(conn) == nil && uplink.Pause(ctx, probeInterval) {
+			for ping(conn) == nil && uplink.Tick(ctx, probeInterval) {
 				answered = time.Now().Add(-probeInterval)
 				a.prober.mark(n, true)
 			}
@@ -130,7 +130,7 @@ func (a *Agent) watchLinks(ctx context.Context) {
 		own, far meta.Generation
 	}
 	latest, counts := make(map[supervisor.Key]*meta.Report), make(map[gap]int)
-	for uplink.Pause(ctx, probeInterval) {
+	for uplink.Tick(ctx, probeInterval) {
 		state := a.cfg.Link.View.State()
 		reports, gaps := make(map[supervisor.Key]*meta.Report), make(map[gap]int)
 		for _, w := range a.supervisor.Workers() {

@@ -66,7 +66,7 @@ func (d *Depot) Tend(ctx context.Context) {
 				}
 			}
 		}
-		if !uplink.Pause(ctx, tendInterval) {
+		if !uplink.Tick(ctx, tendInterval) {
 			return
 		}
 	}

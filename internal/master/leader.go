@@ -27,7 +27,7 @@ func (m *Master) lead(ctx context.Context) {
 	defer wg.Wait()
 	every := func(interval time.Duration, job string, do func(context.Context) error) {
 		wg.Go(func() {
-			for uplink.Pause(ctx, interval) {
+			for uplink.Tick(ctx, interval) {
 				if err := do(ctx); err != nil && ctx.Err() == nil {
 					m.cfg.Log.Warn("could not "+job, "error", err)
 				}
@@ -56,7 +56,7 @@ func (m *Master) lead(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-m.wake:
-		case <-time.After(tick):
+		case <-time.After(uplink.UntilTick(tick)):
 		}
 	}
 }

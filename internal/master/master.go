@@ -94,7 +94,7 @@ func (m *Master) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	wg.Go(func() {
-		for uplink.Pause(ctx, tick) {
+		for uplink.Tick(ctx, tick) {
 			leader, _ := m.group.Leader()
 			m.watch.tick(time.Now(), leader != "")
 		}

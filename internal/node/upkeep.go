@@ -17,7 +17,7 @@ import (
 func (n *node) remember(ctx context.Context) {
 	saved, failing, certified := n.view.State(), false, n.creds.Leaf()
 	for self := n.member; ; {
-		live := uplink.Pause(ctx, time.Second)
+		live := uplink.Tick(ctx, time.Second)
 		if masters := n.view.State().Masters(); len(masters) > 0 && !slices.EqualFunc(masters, self.Seeds, sameNode) {
 			next := self
 			if next.Seeds = masters; save(n.dir, memberFile, next) == nil { // It is tried again.

@@ -70,22 +70,27 @@ func (p *process) stopped() bool {
 	return err == nil && u.stopped
 }
 
-// watchMemory kills a worker that passes its topology's memory limit.
+// fastestGrowth is about how much memory a process can take in a second.
+const fastestGrowth = 4 << 30
+
+// watchMemory kills a worker that passes its topology's memory limit. It looks the
+// more often, the sooner that could happen.
 func (p *process) watchMemory(ctx context.Context) {
 	limit := p.setup.Graph.MemoryLimit
-	ticker := time.NewTicker(usageInterval)
-	defer ticker.Stop()
-	for {
+	for wait := usageInterval; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-time.After(wait):
 		}
 		u, err := readUsage(p.pid)
 		if err != nil {
 			continue // It has just exited.
 		}
 		p.memory.Store(u.resident)
+		if wait = time.Second; limit > 0 && limit-u.resident < fastestGrowth {
+			wait = max(usageInterval, time.Duration(max(0, limit-u.resident))*time.Second/fastestGrowth)
+		}
 		if limit > 0 && u.resident > limit {
 			p.stop(fatal(fmt.Sprintf("it held %s, over the topology's memory limit of %s, so it was killed; raise the limit or add workers",
 				humanize.IBytes(uint64(u.resident)), humanize.IBytes(uint64(limit)))))

@@ -22,7 +22,8 @@ import (
 const BeatInterval = 200 * time.Millisecond
 
 const (
-	// Without a leader, heartbeats come faster, to find the next one.
+	// Heartbeats come faster without a leader, to find the next one, and until the
+	// node has its place in the cluster.
 	searchInterval = 50 * time.Millisecond
 	beatTimeout    = time.Second
 	// Calls wait for a leader until there has been none for this long. After that
@@ -39,7 +40,8 @@ type Uplink struct {
 	mu     sync.Mutex
 	pulses map[catalog.NodeID]nodeapi.Pulse // of the masters that answered last time
 	leader catalog.NodeID
-	lostAt time.Time // when there was last a leader
+	lostAt time.Time     // when there was last a leader
+	lost   chan struct{} // closed and replaced when there ceases to be one
 	// reign ends when another master is found to lead, and with it the calls to
 	// the one before, who may be frozen.
 	reign    context.Context
@@ -49,7 +51,7 @@ type Uplink struct {
 
 // New returns an uplink that knows no leader until it is Run.
 func New(peers *Peers) *Uplink {
-	u := &Uplink{Peers: peers, pulses: make(map[catalog.NodeID]nodeapi.Pulse), lostAt: time.Now()}
+	u := &Uplink{Peers: peers, pulses: make(map[catalog.NodeID]nodeapi.Pulse), lostAt: time.Now(), lost: make(chan struct{})}
 	u.reign, u.endReign = context.WithCancel(context.Background())
 	return u
 }
@@ -101,16 +103,28 @@ func (u *Uplink) beat(ctx context.Context, master catalog.NodeID, heartbeat func
 		default:
 			u.record(master, &pulse)
 		}
-		for range BeatInterval / searchInterval {
-			if !Pause(ctx, searchInterval) {
-				return nil
-			}
-			if u.Leader() == "" {
-				break
-			}
+		if !u.awaitBeat(ctx) {
+			return nil
 		}
 	}
 	return nil
+}
+
+// awaitBeat waits until a heartbeat is due, and reports whether ctx is still live.
+func (u *Uplink) awaitBeat(ctx context.Context) bool {
+	u.mu.Lock()
+	led, lost := u.leader != "", u.lost
+	u.mu.Unlock()
+	if self, _ := u.View.State().NodeByID(u.Self); led && self.Alive && self.Voter == self.Master {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(UntilTick(BeatInterval)):
+			return true
+		case <-lost:
+		}
+	}
+	return Tick(ctx, searchInterval)
 }
 
 // record takes a master's answer, or nil for none.
@@ -120,7 +134,8 @@ func (u *Uplink) record(master catalog.NodeID, pulse *nodeapi.Pulse) {
 	if delete(u.pulses, master); pulse != nil {
 		u.pulses[master] = *pulse
 	}
-	if u.leader != "" {
+	led := u.leader != ""
+	if led {
 		u.lostAt = time.Now()
 	}
 	u.leader = ""
@@ -128,6 +143,10 @@ func (u *Uplink) record(master catalog.NodeID, pulse *nodeapi.Pulse) {
 		if p.Leads && (u.leader == "" || p.Term > u.pulses[u.leader].Term) {
 			u.leader = id
 		}
+	}
+	if led && u.leader == "" {
+		close(u.lost)
+		u.lost = make(chan struct{})
 	}
 	if u.leader != "" && u.leader != u.ruler {
 		u.endReign()
@@ -265,14 +284,4 @@ func plain(err error) error {
 		return wrapped.Err
 	}
 	return err
-}
-
-// Pause waits, and reports whether ctx is still live.
-func Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }
