@@ -84,7 +84,8 @@ type archive struct {
 // A merge is to replace the runs from one index up to another.
 type merge struct {
 	from, to int
-	cancel   context.CancelFunc
+	// cancel stops it, and lets the store remove those of its files that no checkpoint names.
+	cancel context.CancelFunc
 	// done is closed once run and err are set.
 	done chan struct{}
 	run  statefile.Run
@@ -106,7 +107,14 @@ func (a *archive) offer(d delivery) bool {
 }
 
 func (a *archive) newWriter() *statefile.Writer {
-	return statefile.NewWriter(a.store.Put, a.header, a.shards)
+	return statefile.NewWriter(a.putBriefly, a.header, a.shards)
+}
+
+// putBriefly stores a file that the next checkpoint will name, or else none will.
+func (a *archive) putBriefly(ctx context.Context, data []byte) (meta.Hash, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return a.store.Put(ctx, data)
 }
 
 func (a *archive) run() error {
@@ -168,8 +176,7 @@ func (a *archive) beginMerge(from int) {
 	a.merge = m
 	a.group.Go(func() {
 		defer close(m.done)
-		defer cancel()
-		m.run, m.err = a.newWriter().Merge(ctx, a.store.Read, runs, from == 0)
+		m.run, m.err = statefile.NewWriter(a.store.Put, a.header, a.shards).Merge(ctx, a.store.Read, runs, from == 0)
 	})
 }
 
@@ -187,6 +194,7 @@ func (a *archive) endMerge() error {
 		}
 		<-m.done
 	}
+	m.cancel()
 	if a.merge = nil; m.err != nil {
 		return m.err
 	}

@@ -44,6 +44,13 @@ func (s *session) HandleState(mux *http.ServeMux) {
 	}
 	serve(http.MethodPut, s.putState)
 	serve(http.MethodGet, s.getState)
+	workerapi.KeepState.Handle(mux, func(ctx context.Context, hash meta.Hash) (rpc.Empty, error) {
+		t, err := s.topology()
+		if err == nil {
+			err = s.cfg.Depot.RenewState(ctx, t, hash)
+		}
+		return rpc.Empty{}, err
+	})
 }
 
 func (s *session) putState(_ http.ResponseWriter, r *http.Request, hash meta.Hash) error {

@@ -51,7 +51,7 @@ func (d *Depot) handleState(mux *http.ServeMux) {
 	nodeapi.Hold.Handle(mux, d.hold)
 	nodeapi.Lease.Handle(mux, func(_ context.Context, files nodeapi.StateFiles) (rpc.Empty, error) {
 		for _, hash := range files.Hashes {
-			d.vault.note(catalog.StateBlob{Topology: files.Topology, Hash: hash}, func(m *mark) { m.want(time.Now(), 0) })
+			d.vault.note(catalog.StateBlob{Topology: files.Topology, Hash: hash}, func(m *mark) { m.want(time.Now(), files.Checkpoint) })
 		}
 		return rpc.Empty{}, nil
 	})
@@ -112,6 +112,14 @@ func (d *Depot) hold(ctx context.Context, files nodeapi.StateFiles) (rpc.Empty, 
 		}
 	}
 	return rpc.Empty{}, nil
+}
+
+// RenewState has a majority of the masters keep a file as if it had just been put.
+func (d *Depot) RenewState(ctx context.Context, t *catalog.Topology, hash meta.Hash) error {
+	return d.onMajority(ctx, func(ctx context.Context, master catalog.NodeID) error {
+		_, err := nodeapi.Lease.Call(ctx, d.link.Target(master), nodeapi.StateFiles{Topology: t.ID, Hashes: []meta.Hash{hash}, Checkpoint: t.Checkpoint})
+		return err
+	})
 }
 
 // LeaseState keeps files of a checkpoint that was in force a moment ago from being

@@ -26,7 +26,7 @@ const (
 	// wanted, which gives a query time to ask for it.
 	keepReplaced = 4 * time.Second
 	// A file that no commit has named yet is kept for both this long and this many
-	// checkpoints, since the one that will name it may be held up.
+	// checkpoints after it was put or renewed, since the one that will name it may be held up.
 	keepUnnamed, keepUnnamedFor = 2 * time.Minute, 10
 	// trustFor is how long a file that matched its hash is read without checking again.
 	trustFor = 30 * time.Second

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/rpc"
@@ -21,6 +22,13 @@ const Rewind rpc.Method[meta.Generation, Start] = "/v1/rewind"
 // StatePath and then a hash is a file of the topology's managed state. PUT
 // returns once the body is durable on two machines, and GET takes a Range header.
 const StatePath = "/v1/state/"
+
+// KeepState keeps a file that no checkpoint names yet from being removed, for
+// longer than KeepStateEvery.
+const KeepState rpc.Method[meta.Hash, rpc.Empty] = "/v1/keep-state"
+
+// KeepStateEvery leaves time for several calls to fail.
+const KeepStateEvery = 20 * time.Second
 
 // PutState stores a file through a node.
 func PutState(ctx context.Context, node rpc.Target, hash meta.Hash, data []byte) error {

@@ -66,10 +66,25 @@ func (n *node) Keep(ctx context.Context, letters []meta.Letter) (meta.LetterFile
 	})
 }
 
-// Put stores a file of managed state.
+// Put stores a file of managed state, and keeps it for as long as ctx lasts.
 func (n *node) Put(ctx context.Context, data []byte) (meta.Hash, error) {
 	hash := meta.HashOf(data)
-	return persist(ctx, func() (meta.Hash, error) { return hash, n.noteRefusal(workerapi.PutState(ctx, n.target, hash, data)) })
+	_, err := persist(ctx, func() (meta.Hash, error) { return hash, n.noteRefusal(workerapi.PutState(ctx, n.target, hash, data)) })
+	if err == nil {
+		go n.keep(ctx, hash)
+	}
+	return hash, err
+}
+
+func (n *node) keep(ctx context.Context, file meta.Hash) {
+	for {
+		select {
+		case <-time.After(workerapi.KeepStateEvery):
+			_, _ = workerapi.KeepState.Call(ctx, n.target, file) // The next is in time too.
+		case <-ctx.Done():
+			return
+		}
+	}
 }
 
 // Read fetches part of a file of managed state.
