@@ -26,8 +26,6 @@ import (
 const (
 	// A dead leader is replaced in one to three times this.
 	heartbeatTimeout = 250 * time.Millisecond
-	// Raft would send a heartbeat at a tenth of that, which keeps an idle leader awake.
-	heartbeatInterval = 100 * time.Millisecond
 	// Idle followers learn of a commit in one to two times this.
 	commitTimeout = 250 * time.Millisecond
 

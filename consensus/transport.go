@@ -28,8 +28,7 @@ type transport struct {
 	streams *streams
 	stalled func() bool
 	raft    atomic.Pointer[raft.Raft]
-	// due has the time.Time of each raft.ServerID's next heartbeat.
-	due sync.Map
+	pacer   pacer
 }
 
 func newTransport(alive context.Context, self ID, l net.Listener, dial func(context.Context, string) (net.Conn, error), stalled func() bool, log *slog.Logger) *transport {
@@ -51,7 +50,9 @@ func (*transport) SetHeartbeatHandler(func(raft.RPC)) {}
 func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
 	if heartbeat {
-		t.pace(id)
+		due := t.pacer.due(id, time.Now())
+		pause(t.streams.alive, time.Until(due))
+		defer func() { t.pacer.sent(id, due, time.Now()) }()
 	}
 	// Heartbeats do not touch the disk, and would keep a stalled leader in office.
 	err := errStalled
@@ -62,16 +63,6 @@ func (t *transport) AppendEntries(id raft.ServerID, target raft.ServerAddress, r
 		t.awaitPeer(id, req.Term)
 	}
 	return err
-}
-
-// pace holds a heartbeat until it is due. That is on a multiple of the interval, so
-// that one wake-up serves every peer; one that is late goes at once.
-func (t *transport) pace(id raft.ServerID) {
-	if due, ok := t.due.Load(id); ok {
-		pause(t.streams.alive, time.Until(due.(time.Time)))
-	}
-	now := time.Now()
-	t.due.Store(id, now.Add(heartbeatInterval-time.Duration(now.UnixNano())%heartbeatInterval))
 }
 
 func (t *transport) InstallSnapshot(id raft.ServerID, target raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, data io.Reader) error {
