@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
+	"time"
 
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/spoutlog/logmeta"
@@ -44,8 +46,40 @@ func (s *shelf) sweep() {
 	s.spent = nil
 	s.mu.Unlock()
 	for _, f := range spent {
-		f.finish()
-		os.Remove(f.path) // One that stays is unlisted, and goes at the next start.
+		f.remove(len(spent) <= maxGentle)
+	}
+}
+
+// A disk that discards what is freed holds up its syncs meanwhile, for tens of
+// milliseconds in the case of a whole file. So space is freed in steps, with rests
+// between them, unless there are more than maxGentle files to go.
+const (
+	maxGentle = 8
+	freeStep  = 1 << 20
+	maxRest   = 4 * time.Millisecond
+)
+
+// remove deletes a file. One that stays is unlisted, and goes at the next start.
+func (f *file) remove(gently bool) {
+	f.finish()
+	raw, err := os.OpenFile(f.path, os.O_WRONLY, 0)
+	f.mu.Lock() // No read may have it mapped once it shrinks.
+	os.Remove(f.path)
+	f.mu.Unlock()
+	if err != nil {
+		return
+	}
+	defer raw.Close()
+	info, err := raw.Stat()
+	if err != nil || !gently || info.Sys().(*syscall.Stat_t).Nlink > 0 {
+		return
+	}
+	for size := info.Size() - freeStep; size > 0; size -= freeStep {
+		began := time.Now()
+		if raw.Truncate(size) != nil {
+			return
+		}
+		time.Sleep(min(2*time.Since(began), maxRest))
 	}
 }
 
