@@ -3,6 +3,7 @@ package file
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
@@ -137,7 +138,7 @@ func (f *follower) park(t *track, err error) {
 	}
 	if t.retry = time.Now().Add(retryAfter); t.trouble != err.Error() {
 		t.trouble = err.Error()
-		f.out.Task().Logger().Error("cannot read a followed file, and will keep trying", "error", err)
+		f.out.Task().Report(fmt.Errorf("cannot read a followed file, and will keep trying: %w", err))
 	}
 }
 

@@ -3,9 +3,11 @@ package file
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,6 +27,8 @@ type tail struct {
 	// crashes takes what to do while the spout is down.
 	crashes chan func()
 	want    []string
+	// trouble is in the one error that is expected, if any.
+	trouble string
 }
 
 func follow(t *testing.T, in Input) *tail {
@@ -89,8 +93,9 @@ func (f *tail) expect(records ...string) {
 	f.want = append(f.want, records...)
 	testenv.Await(f.t, "the records", func() bool { return len(f.kit.Emitted("in")) >= len(f.want) })
 	sameLines(f.t, emitted(f.kit), f.want)
-	if errs := f.kit.Errors(); len(errs) > 0 {
-		f.t.Fatal(errs)
+	errs := f.kit.Errors()
+	if (len(errs) > 0) != (f.trouble != "") || len(errs) > 1 || !strings.Contains(fmt.Sprint(errs), f.trouble) {
+		f.t.Fatalf("got the errors %v, want %q", errs, f.trouble)
 	}
 }
 
@@ -181,6 +186,7 @@ func TestFollowKnowsCopiesThatMatchToo(t *testing.T) {
 
 func TestFollowGoesOnBesideABadFile(t *testing.T) {
 	f := follow(t, Input{Path: "*.csv", Format: format.CSV{}, Fields: []string{"n"}})
+	f.trouble = `two columns are named "n"`
 	f.append("a.csv", "n,n\n1,2\n")
 	f.append("b.csv", "n\n3\n")
 	f.expect("3")
