@@ -114,6 +114,9 @@ func (m *managedBolt) execute(origin *flow.Origin, sender meta.TaskID, r *batch.
 func (m *managedBolt) begin(origin *flow.Origin, sender meta.TaskID, r *batch.Reader) {
 	m.in.Begin(origin, sender)
 	m.run = flow.Run{Reader: r, Out: m.out, Overdue: &m.overdue, Partial: m.in.IsPartial()}
+	if m.run.Partial {
+		fault.Point("partials.merge")
+	}
 	if m.verdicts == nil {
 		m.in.Follow(&m.run)
 	}

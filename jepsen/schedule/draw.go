@@ -45,7 +45,7 @@ var (
 		{"blob.before-sync", ""}, {"blob.before-rename", ""}, {"blob.after-sync", ""},
 	}
 	exactSites = []site{
-		{"barrier.aligned", ""}, {"state.stored", ""}, {"rewind.restore", KillWorker}, {"publish.before", ""}, {"publish.after", ""},
+		{"barrier.aligned", ""}, {"partials.merge", ""}, {"state.stored", ""}, {"rewind.restore", KillWorker}, {"publish.before", ""}, {"publish.after", ""},
 		{"worker.before-commit", ""}, {"worker.after-commit", ""}, {"upgrade.before-commit", Act}, {"upgrade.after-commit", Act},
 	}
 

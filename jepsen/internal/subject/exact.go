@@ -61,7 +61,11 @@ func (cfg Config) keep(t *topology.Topology, rolled topology.Output) {
 func (cfg Config) collect(t *topology.Topology, spouts ...*topology.SpoutSpec) {
 	// The shuffle gives each window task several paths from each source.
 	timed := t.Bolt("timed", topology.Func(func(in *topology.Tuple, out *topology.Emitter) error {
-		out.Emit(in.Value("id"), topology.Int(history.ID(in.Int("id")).Key()))
+		key := topology.Int(history.ID(in.Int("id")).Key())
+		// Aggregates pass over the nulls, which make even a small batch worth combining.
+		for _, id := range []topology.Value{topology.Null(), in.Value("id"), topology.Null(), topology.Null()} {
+			out.Emit(id, key)
+		}
 		return nil
 	})).Emits("id", "key").Parallelism(2)
 	for _, spout := range spouts {
@@ -75,14 +79,28 @@ func (cfg Config) collect(t *topology.Topology, spouts ...*topology.SpoutSpec) {
 		return r
 	}))
 	for _, w := range Windows {
-		shape := window.Sliding(w.Size, w.Slide)
+		shape, ids := window.Sliding(w.Size, w.Slide), aggregate.Custom("id", gather)
 		if w.Gap > 0 {
-			shape = window.Session(w.Gap)
+			shape, ids = window.Session(w.Gap), aggregate.Collect("id")
 		} else if w.Size == w.Slide {
 			shape = window.Tumbling(w.Size)
 		}
-		results.Shuffle(t.Bolt(w.Bolt, window.Aggregate(shape, aggregate.Collect("id").As("ids"))).ByFields(timed, "key").Parallelism(2))
+		results.Shuffle(t.Bolt(w.Bolt, window.Aggregate(shape, ids.As("ids"))).ByFields(timed, "key").Parallelism(2))
 	}
+}
+
+// gather is aggregate.Collect in a form that is combined before the shuffle.
+var gather = aggregate.Fold[[]int64]{
+	Name:  "gather",
+	Add:   func(ids *[]int64, id topology.Value) { *ids = append(*ids, id.Int()) },
+	Merge: func(into, from *[]int64) { *into = append(*into, *from...) },
+	Result: func(ids *[]int64) topology.Value {
+		values := make([]topology.Value, len(*ids))
+		for i, id := range *ids {
+			values[i] = topology.Int(id)
+		}
+		return topology.List(values...)
+	},
 }
 
 func sink[Row any](journal Journal[history.Batch[Row]], row func(*topology.Tuple) Row) topology.Bolt {
