@@ -5,10 +5,9 @@ package main
 
 import (
 	"flag"
-	"fmt"
-	"maps"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2"
@@ -68,18 +67,15 @@ var count = state.Element[int64]{
 // needs no managed state: they come after the last word, with no checkpoint among them.
 func write(path string) topology.PerTask {
 	return func(task *topology.Task) (topology.Handler, error) {
-		counts := map[string]int64{}
+		var lines []string
 		return topology.Handler{
 			Execute: func(in *topology.Tuple, _ *topology.Emitter) error {
-				counts[in.String("word")] = in.Int("count")
+				lines = append(lines, in.String("word")+"\t"+strconv.FormatInt(in.Int("count"), 10)+"\n")
 				return nil
 			},
 			Finish: func(*topology.Emitter) error {
-				var text []byte
-				for _, word := range slices.Sorted(maps.Keys(counts)) {
-					text = fmt.Appendf(text, "%s\t%d\n", word, counts[word])
-				}
-				return renameio.WriteFile(task.Path(path), text, 0o644)
+				slices.Sort(lines)
+				return renameio.WriteFile(task.Path(path), []byte(strings.Join(lines, "")), 0o644)
 			},
 		}, nil
 	}

@@ -51,6 +51,15 @@ type Anchors struct {
 // Tracked reports whether there is any root.
 func (a *Anchors) Tracked() bool { return a.Spout != 0 }
 
+// Set makes a like from. It goes field by field, since one wide copy would stall on
+// the narrow stores that have just made from.
+func (a *Anchors) Set(from *Anchors) {
+	a.Spout, a.Try, a.Offset, a.Time = from.Spout, from.Try, from.Offset, from.Time
+	if a.More != nil || from.More != nil {
+		a.More = from.More
+	}
+}
+
 // A batch's body is a run of tuples, each its stream's number of values. Before
 // a tuple there may be items that set the time and then the roots from there on,
 // which are none at first:
@@ -116,7 +125,7 @@ func (b *Builder) Anchor(a *Anchors) {
 	default:
 		b.Body = binary.AppendVarint(append(b.Body, tagFarRoot), delta)
 	}
-	b.last = a.Root
+	b.last.Spout, b.last.Try, b.last.Offset = a.Spout, a.Try, a.Offset // As in Anchors.Set.
 }
 
 // Add appends a tuple's encoded values, and returns its edge id.

@@ -188,7 +188,7 @@ func (o *Outbox) KeepLate(t *Tuple, reason string) {
 // AnchorTo puts the emits and acks that follow in the trees of t.
 func (o *Outbox) AnchorTo(t *Tuple) {
 	o.gather()
-	o.anchors = t.anchors
+	o.anchors.Set(&t.anchors)
 	o.stamp++
 }
 
@@ -204,8 +204,7 @@ func (o *Outbox) AckID(id uint64) {
 // gather turns the running XOR into acks.
 func (o *Outbox) gather() {
 	if o.xor != 0 && o.anchors.Tracked() {
-		// Field by field: a copy of the whole would wait for the stores that have just set them.
-		o.acks = append(o.acks, batch.Ack{})
+		o.acks = append(o.acks, batch.Ack{}) // It is filled in as by Anchors.Set.
 		ack := &o.acks[len(o.acks)-1]
 		ack.Spout, ack.Try, ack.Offset, ack.XOR = o.anchors.Spout, o.anchors.Try, o.anchors.Offset, o.xor
 		for _, root := range o.anchors.More {

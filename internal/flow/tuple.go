@@ -63,7 +63,7 @@ func (t *Tuple) Begin(origin *Origin, sender meta.TaskID) { *t = Tuple{origin: o
 func (t *Tuple) Load(r *batch.Reader) {
 	t.values, t.id = r.Values, r.Edge
 	if r.Moved {
-		t.anchors = r.Anchors
+		t.anchors.Set(&r.Anchors)
 	}
 }
 
