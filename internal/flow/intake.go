@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/cpu"
@@ -221,12 +222,12 @@ func (in *Intake) add(stream string, direct meta.TaskID, values []byte) {
 
 func (in *Intake) seal() {
 	done := in.chunk
-	done.Data = bytes.Clone(done.Data)
+	done.Data, done.IDs = bytes.Clone(done.Data), slices.Clone(done.IDs)
 	if in.kind == meta.Seekable {
 		done.Cursor = bytes.Clone(in.cursor)
 	}
 	in.group.Chunks = append(in.group.Chunks, done)
-	in.chunk = acker.Chunk{Data: in.chunk.Data[:0]}
+	in.chunk = acker.Chunk{Data: in.chunk.Data[:0], IDs: in.chunk.IDs[:0]}
 	if cap(in.chunk.Data) > 1<<20 {
 		in.chunk.Data, in.scratch = nil, nil
 	}

@@ -90,7 +90,7 @@ func NewOutbox(task meta.TaskID, streams Streams, ackers Ackers) *Outbox {
 				sub.channels[i].Reset()
 			}
 		}
-		if s.Name == meta.DefaultStream && !s.direct() {
+		if s.plain = s.Name == meta.DefaultStream && !s.direct(); s.plain {
 			o.plain = s
 			if subs := s.Subscribers; len(subs) == 1 && s.Tap != nil && subs[0].byFields && len(s.Fields) == 1 && len(subs[0].Origin.Key) == 1 {
 				o.keyed, o.tapped = subs[0].channels, s.Tap

@@ -80,6 +80,8 @@ type Stream struct {
 	Tap *atomic.Pointer[Tap]
 	// Total, if set, gains emitted at each flush.
 	Total *atomic.Uint64
+	// plain marks the default stream, unless it is direct.
+	plain bool
 
 	// Other goroutines read the rest for each record.
 	_       cpu.CacheLinePad
@@ -100,9 +102,16 @@ type Streams []*Stream
 // Find returns the stream for an emit, or says what is wrong with the emit. The
 // empty name is the default stream, and direct is 0 unless the emit names a task.
 func (streams Streams) Find(name string, direct meta.TaskID, values, bytes int) (*Stream, error) {
-	i := slices.IndexFunc(streams, func(s *Stream) bool { return name == "" && s.Name == meta.DefaultStream || s.Name == name })
+	if len(streams) > 0 && streams[0].plain && name == "" && direct == 0 && values == len(streams[0].Fields) && bytes <= batch.MaxTuple {
+		return streams[0], nil
+	}
+	return streams.find(cmp.Or(name, meta.DefaultStream), direct, values, bytes)
+}
+
+func (streams Streams) find(name string, direct meta.TaskID, values, bytes int) (*Stream, error) {
+	i := slices.IndexFunc(streams, func(s *Stream) bool { return s.Name == name })
 	if i < 0 {
-		return nil, fmt.Errorf("emit on the stream %q, which the component does not declare", strings.Clone(cmp.Or(name, meta.DefaultStream)))
+		return nil, fmt.Errorf("emit on the stream %q, which the component does not declare", strings.Clone(name))
 	}
 	s := streams[i]
 	switch {
