@@ -12,8 +12,8 @@ import (
 const (
 	// maxCombined is the largest batch that is combined. Beyond it is a huge tuple.
 	maxCombined = 4 * maxBatch
-	// maxRest is the most batches in a row that go as they are after one that did not shrink.
-	maxRest = 64
+	// maxPause is how many times its own size a batch that did not shrink can excuse from trying.
+	maxPause = 64
 )
 
 // A creditedPipe knows how many of its batches the target has processed, and what
@@ -49,7 +49,8 @@ type combiningPipe struct {
 	// sent counts batches, and woke is what it was when the channel woke, or never while that is idle.
 	sent, woke uint64
 	ended      bool
-	// rest is how many batches are yet to go untried, and pause how many did last time.
+	// rest is how many bytes are yet to go untried, and pause grows with each failure in a
+	// row. Counting batches would let the short ones that flushes leave stand for all.
 	rest, pause int
 }
 
@@ -94,13 +95,13 @@ func (p *combiningPipe) horizon() meta.Time {
 func (p *combiningPipe) Send(seed uint64, body []byte) (int, bool) {
 	horizon := p.horizon()
 	p.sent++
-	if p.rest = max(p.rest-1, -1); p.rest >= 0 || horizon == meta.EndOfTime || len(body) > maxCombined {
+	if p.rest = max(p.rest-len(body), -1); p.rest >= 0 || horizon == meta.EndOfTime || len(body) > maxCombined {
 		return p.creditedPipe.Send(seed, body)
 	}
 	newSeed, combined, ok := p.combiner.Combine(seed, body, horizon)
 	if !ok {
-		p.pause = min(2*p.pause+1, maxRest)
-		p.rest = p.pause
+		p.pause = min(2*p.pause+1, maxPause)
+		p.rest = p.pause * len(body)
 		return p.creditedPipe.Send(seed, body)
 	}
 	p.pause = 0

@@ -46,6 +46,8 @@ const (
 	// maxGroups bounds the keys and cells that are folded in one batch.
 	maxGroups = 1 << (slotBits - 1)
 	slotBits  = 13
+	// partialCost is about how many tuples take as long as making and merging a partial result.
+	partialCost = 3
 )
 
 // A Combiner shrinks the batches that one task sends along one edge: tuples with the
@@ -67,7 +69,7 @@ type Combiner struct {
 	keys  arena
 
 	in              Tuple
-	tuples, sent    int
+	tuples, alone   int // alone counts those in no group
 	whole, partials batch.Builder
 	// made are the ids of the new batch's tuples, and taken those of the old one's.
 	made, taken   []batch.Ack
@@ -76,10 +78,11 @@ type Combiner struct {
 
 // A group is the tuples of a batch that have one key and cell.
 type group struct {
-	key    string
+	short  batch.Short
 	cell   Cell
-	slot   uint16
 	tuples int
+	slot   uint16
+	key    string
 	// first is the values of the first, which goes as it is if it stays alone.
 	first   string
 	anchors batch.Anchors
@@ -119,7 +122,7 @@ func (c *Combiner) reset() {
 		c.slots[c.groups[i].slot] = 0
 	}
 	clear(c.groups)
-	c.groups, c.made, c.taken, c.tuples, c.sent = c.groups[:0], c.made[:0], c.taken[:0], 0, 0
+	c.groups, c.made, c.taken, c.tuples, c.alone = c.groups[:0], c.made[:0], c.taken[:0], 0, 0
 }
 
 func (c *Combiner) fold(r *batch.Reader, horizon meta.Time) error {
@@ -130,21 +133,15 @@ func (c *Combiner) fold(r *batch.Reader, horizon meta.Time) error {
 		c.taken = appendAck(c.taken, &r.Anchors, r.Edge)
 		i, ok := 0, false
 		if cell, foldable := c.folder.Read(&c.in, horizon); foldable {
-			i, ok = c.find(c.keyOf(r.Values), cell)
+			i, ok = c.find(r.Values, cell)
 		}
 		if !ok {
-			c.sent++
+			c.alone++
 			c.put(&c.whole, &r.Anchors, append(c.scratch[:0], r.Values...))
 			continue
 		}
 		g := &c.groups[i]
-		if g.tuples++; g.tuples <= 2 { // A partial result costs the target about two tuples.
-			c.sent++
-		}
-		if g.tuples == 1 {
-			g.first = r.Values
-		}
-		if g.tuples == 1 || !g.anchors.Tracked() {
+		if g.tuples++; g.tuples == 1 || !g.anchors.Tracked() && r.Anchors.Tracked() {
 			g.anchors = r.Anchors
 		}
 		if err := c.folder.Add(i, &c.in, g.tuples == 1); err != nil {
@@ -155,7 +152,15 @@ func (c *Combiner) fold(r *batch.Reader, horizon meta.Time) error {
 }
 
 // pays reports whether the target is spared enough, as it is if one key has half of the tuples.
-func (c *Combiner) pays() bool { return 5*c.sent <= 3*c.tuples }
+func (c *Combiner) pays() bool {
+	cost := c.alone
+	for i := range c.groups {
+		if cost++; c.groups[i].tuples > 1 {
+			cost += partialCost - 1
+		}
+	}
+	return 5*cost <= 3*c.tuples
+}
 
 func (c *Combiner) keyOf(values string) string {
 	if key, plain := batch.PlainKey(values, c.origin.Key); plain {
@@ -165,18 +170,21 @@ func (c *Combiner) keyOf(values string) string {
 	return c.keys.copy(c.scratch)
 }
 
-// find returns the number of a group, which it starts if there is room.
-func (c *Combiner) find(key string, cell Cell) (int, bool) {
-	slot := (batch.HashKey(key) + uint64(cell.End)) * 0x9e3779b97f4a7c15 >> (64 - slotBits)
+// find returns the number of a tuple's group, which it starts if there is room.
+func (c *Combiner) find(values string, cell Cell) (int, bool) {
+	var seen batch.Sighting
+	seen.Set(c.keyOf(values))
+	slot := (seen.Hash + uint64(cell.End)) * 0x9e3779b97f4a7c15 >> (64 - slotBits)
 	for ; c.slots[slot] != 0; slot = (slot + 1) % (1 << slotBits) {
-		if i := int(c.slots[slot] - 1); c.groups[i].cell == cell && c.groups[i].key == key {
+		i := int(c.slots[slot] - 1)
+		if g := &c.groups[i]; g.short == seen.Short && g.cell == cell && (len(seen.Key) <= batch.MaxShort || g.key == seen.Key) {
 			return i, true
 		}
 	}
 	if len(c.groups) == maxGroups {
 		return 0, false
 	}
-	c.groups = append(c.groups, group{key: key, cell: cell, slot: uint16(slot)})
+	c.groups = append(c.groups, group{short: seen.Short, cell: cell, slot: uint16(slot), key: seen.Key, first: values})
 	c.slots[slot] = uint16(len(c.groups))
 	return len(c.groups) - 1, true
 }

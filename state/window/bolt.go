@@ -45,6 +45,8 @@ func (w Window) repeated(inputs []topology.Input, harm string) (mistakes []error
 type plan struct {
 	Window
 	set *aggregate.Set
+	// goesBy is the window's clock.
+	goesBy state.Clock
 	// fields are those of a result.
 	fields []string
 	// ranked is the columns that Top emits of each row that its one function lists.
@@ -59,7 +61,7 @@ type plan struct {
 }
 
 func (p plan) derive(inputs []topology.Input, mistakes []error) topology.Derivation {
-	mistakes = append(p.Mistakes(), mistakes...)
+	p.goesBy, mistakes = p.clock(), append(p.Mistakes(), mistakes...)
 	for _, in := range inputs {
 		if in.Global != inputs[0].Global || !in.Global && len(in.Key) == 0 {
 			mistakes = append(mistakes, fmt.Errorf("it must subscribe to %q, and to any other input alike, with ByFields for a result for each key or with Global for one over everything", in.Component))

@@ -46,7 +46,7 @@ func (f *folder) Read(t *flow.Tuple, horizon meta.Time) (_ flow.Cell, ok bool) {
 	var cell span
 	var err error
 	in := (*topology.Tuple)(t)
-	if f.clock() == state.EventTime {
+	if f.goesBy == state.EventTime {
 		if f.covers, err = f.cover(in, f.shape); err != nil || f.passesOver(in) {
 			return flow.Cell{}, false
 		}

@@ -122,7 +122,7 @@ func (c *coverer) cover(in *topology.Tuple, s shape) (span, error) {
 
 // place readies the pane for what covers a span of event time, or returns nil if that is late.
 func (t *task) place(key *state.Key, o *open, covers span) (p *pane, err error) {
-	reached := timeline.Reached(t.clock(), key)
+	reached := timeline.Reached(t.goesBy, key)
 	if t.processingTime {
 		covers = span{reached, reached + 1}
 	}
@@ -155,14 +155,14 @@ func (t *task) place(key *state.Key, o *open, covers span) (p *pane, err error) 
 		p = o.Panes.find(t.cut(at, end))
 	}
 	p.Changed = true
-	o.Alarm.By(t.clock(), key, end)
+	o.Alarm.By(t.goesBy, key, end)
 	return p, nil
 }
 
 // ring closes the window that the alarm was set for, if it has not grown since.
 func (t *task) ring(key *state.Key, o *open, out *topology.Emitter) (err error) {
 	end := o.Alarm.Ring()
-	timeline.Stamp(t.clock(), key, end-1)
+	timeline.Stamp(t.goesBy, key, end-1)
 	if t.shape == byTime {
 		err = t.closeFirst(key, o, end, out)
 	} else if first := &o.Panes.List[0]; first.Span.End == end {
@@ -173,9 +173,9 @@ func (t *task) ring(key *state.Key, o *open, out *topology.Emitter) (err error) 
 	case len(o.Panes.List) == 0:
 		key.Delete()
 	case t.shape == byTime:
-		o.Alarm.By(t.clock(), key, t.next(&o.Panes, end))
+		o.Alarm.By(t.goesBy, key, t.next(&o.Panes, end))
 	default:
-		o.Alarm.By(t.clock(), key, o.Panes.List[0].Span.End)
+		o.Alarm.By(t.goesBy, key, o.Panes.List[0].Span.End)
 	}
 	return err
 }
@@ -240,7 +240,7 @@ func (t *task) emitEarly(key *state.Key, o *open, out *topology.Emitter) error {
 		p.Changed = false
 		s, acc, err := t.sofar(o, p)
 		if err == nil && s != last {
-			timeline.Stamp(t.clock(), key, s.End-1)
+			timeline.Stamp(t.goesBy, key, s.End-1)
 			err = t.emit(outlet{out}, key, s, acc, false)
 		}
 		if last = s; err != nil {
