@@ -6,14 +6,15 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
+	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/topology"
 )
 
 const (
-	blockSize = 64 << 10
+	// Blocks start small, since a task may follow many files that hardly grow.
+	minBlock, maxBlock = 4 << 10, 64 << 10
 	// maxText is the longest record with its line ending.
 	maxText = MaxRecord + len("\r\n")
 	// maxExcerpt bounds what is kept of a record that is too long.
@@ -38,7 +39,9 @@ type Reader struct {
 	splitter Splitter
 	headed   Headed
 
-	// text has been read, and starts at the position at.
+	block []byte
+	lends bool
+	// text is the end of block, and starts at the position at.
 	text string
 	at   Position
 	// ended means that nothing follows text.
@@ -59,6 +62,16 @@ func NewReader(src io.Reader, f Format, fields []string) (*Reader, error) {
 	r.splitter, _ = decoder.parser.(Splitter)
 	r.headed, _ = decoder.parser.(Headed)
 	return r, err
+}
+
+// Lend lets the reader use its memory again, which is faster: the values and the text
+// of a record then hold only until the next call of Next. That suits a caller which
+// emits them at once. It does nothing for a format from another package.
+func (r *Reader) Lend() {
+	switch r.decoder.parser.(type) {
+	case lineParser, *jsonParser, *csvParser, logfmtParser, *accessParser: // They keep no record.
+		r.lends = true
+	}
 }
 
 // Position returns the place after the current record.
@@ -121,7 +134,7 @@ func (r *Reader) readHeader() error {
 		case !utf8.ValidString(r.record):
 			err = errNotUTF8
 		default:
-			err = r.headed.Header(r.record)
+			err = r.headed.Header(strings.Clone(r.record))
 		}
 		if err != nil {
 			return fmt.Errorf("%w by line %d: %w", ErrHeader, r.line, err)
@@ -182,37 +195,40 @@ func (r *Reader) take(n int) {
 	}
 }
 
-var blocks = sync.Pool{New: func() any { return new([blockSize]byte) }}
-
 // fill reads on, when text holds no whole record. Long text is doubled before it
 // is looked at again, so that the work stays linear.
-func (r *Reader) fill() error {
+func (r *Reader) fill() (err error) {
 	if r.dropped > 0 || len(r.text) >= maxText {
 		if r.dropped == 0 {
 			r.excerpt = strings.Clone(r.text[:maxExcerpt])
 		}
 		r.text, r.dropped = "", r.dropped+int64(len(r.text))
 	}
-	block := blocks.Get().(*[blockSize]byte)
-	defer blocks.Put(block)
-	n, err := r.src.Read(block[:])
-	if n > 0 {
-		goal := min(2*len(r.text), maxText)
-		var b strings.Builder
-		b.Grow(max(len(r.text)+n, goal))
-		b.WriteString(r.text)
-		b.Write(block[:n])
+	before, goal := len(r.text), min(2*len(r.text), maxText)
+	r.makeRoom(max(goal, before+minBlock))
+	for start, more := len(r.block)-before, true; more; {
+		var n int
+		room := r.block[len(r.block):min(cap(r.block), len(r.block)+maxBlock)]
+		n, err = r.src.Read(room)
+		r.block = r.block[:len(r.block)+n]
+		r.text = batch.View(r.block[start:])
 		// A line break may end the record, and the next read may block.
-		for err == nil && b.Len() < goal && (n == blockSize || !slices.Contains(block[:n], '\n')) {
-			n, err = r.src.Read(block[:])
-			b.Write(block[:n])
-		}
-		if r.text = b.String(); errors.Is(err, ErrPending) {
-			return nil
-		}
+		more = err == nil && len(r.text) < goal && (n == len(room) || !slices.Contains(room[:n], '\n'))
 	}
-	if r.ended = errors.Is(err, io.EOF); r.ended {
+	if r.ended = errors.Is(err, io.EOF); r.ended || len(r.text) > before && errors.Is(err, ErrPending) {
 		return nil
 	}
 	return err
+}
+
+// makeRoom lets text grow to a length. Only a reader that lends writes over what it has read.
+func (r *Reader) makeRoom(length int) {
+	if len(r.text)+cap(r.block)-len(r.block) >= length {
+		return
+	}
+	size := max(length, min(2*cap(r.block), maxBlock))
+	if !r.lends || cap(r.block) < size || cap(r.block) > 4*size {
+		r.block = make([]byte, 0, size)
+	}
+	r.block = append(r.block[:0], r.text...)
 }

@@ -83,6 +83,7 @@ func (m *merge) attach(t *track, name string) error {
 	if err != nil {
 		return err
 	}
+	s.reader.Lend()
 	file, err := s.scan.file.Info()
 	if err == nil {
 		err = s.reader.Resume(t.at, s.skip)

@@ -67,6 +67,7 @@ func (j job) readAds(_ context.Context, out *topology.Source) error {
 	if err != nil {
 		return err
 	}
+	records.Lend()
 	var cursor [8]byte
 	for {
 		if err := records.Next(); errors.Is(err, io.EOF) {
