@@ -40,11 +40,14 @@ func (d *Decoder) Decode(record string) ([]topology.Value, error) {
 	if len(record) > MaxRecord {
 		return nil, errTooLong
 	}
-	if !utf8.ValidString(record) {
+	if _, checks := d.parser.(*jsonParser); !checks && !utf8.ValidString(record) {
 		return nil, errNotUTF8
 	}
 	clear(d.values)
 	if err := d.parser.Parse(record, d.values); err != nil {
+		if !utf8.ValidString(record) {
+			err = errNotUTF8
+		}
 		return nil, err
 	}
 	if !Fits(d.values) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -37,8 +38,8 @@ func (JSONL) AppendRecord(buf []byte, record []Member) ([]byte, error) {
 	return append(buf, '}'), nil
 }
 
-// A jsonParser reads a record in one pass. It checks all of it, but decodes only
-// what is wanted, and a string with no escape stays where it is.
+// A jsonParser reads a record in one pass. It checks all of it, its encoding too,
+// but decodes only what is wanted, and a string with no escape stays where it is.
 //
 // Its methods take the index at which to read and return the next. The first
 // error moves them to the end of the text, where all of them stop.
@@ -72,12 +73,23 @@ func (p *jsonParser) Parse(record string, values []topology.Value) error {
 		} else if l, i = p.lead(i, l); l == nil {
 			break
 		}
-		if l.place == unwanted && len(l.inner) == 0 {
-			i = p.skip(i, 1)
-			continue
+		// Most values are plain strings, which are not worth the calls.
+		end := i
+		if i < len(record) && record[i] == '"' {
+			end = skipASCII(record, i+1)
 		}
 		var v batch.Value
-		v, i = p.value(i, 1)
+		switch wanted := l.place != unwanted || len(l.inner) > 0; {
+		case end > i && end < len(record) && record[end] == '"':
+			if v, i = batch.StringValue(record[i+1:end]), end+1; !wanted {
+				continue
+			}
+		case !wanted:
+			i = p.skip(i, 1)
+			continue
+		default:
+			v, i = p.value(i, 1)
+		}
 		p.put(l.place, l.name, v)
 		for _, place := range l.inner {
 			if values[place].IsNull() {
@@ -153,11 +165,11 @@ func (p *jsonParser) skip(i, depth int) int {
 	i, c := p.peek(i)
 	switch rest := p.text[i:]; {
 	case c == '"':
-		end := skipPlain(p.text, i+1)
+		end := skipASCII(p.text, i+1)
 		if end < len(p.text) && p.text[end] == '"' {
 			return end + 1
 		}
-		return p.skipEscaped(end)
+		return p.skipRest(end)
 	case isDigit(c) || c == '-':
 		if n, _ := scanNumber(rest); n > 0 {
 			return i + n
@@ -218,12 +230,15 @@ func (p *jsonParser) number(i int) (v batch.Value, next int) {
 
 func (p *jsonParser) string(i int, keep bool) (string, int) {
 	s := p.text
-	end := skipPlain(s, i+1)
+	end := skipASCII(s, i+1)
 	if end < len(s) && s[end] == '"' {
 		return s[i+1 : end], end + 1
 	}
-	if end = p.skipEscaped(end); !keep || p.err != nil {
+	if end = p.skipRest(end); !keep || p.err != nil {
 		return "", end
+	}
+	if text := s[i+1 : end-1]; !strings.Contains(text, `\`) {
+		return text, end
 	}
 	mark := len(p.scratch)
 	p.quoted = append(p.quoted[:0], s[i:end]...)
@@ -235,9 +250,10 @@ func (p *jsonParser) string(i int, keep bool) (string, int) {
 	return p.keep(mark), end
 }
 
-// skipEscaped checks the rest of a string from where it stops being plain, and returns its end.
-func (p *jsonParser) skipEscaped(i int) int {
+// skipRest checks the rest of a string, from where skipASCII stopped, and returns its end.
+func (p *jsonParser) skipRest(from int) int {
 	s := p.text
+	i := skipPlain(s, from)
 	for i+1 < len(s) && s[i] == '\\' {
 		n := escapeLength(s[i:])
 		if n == 0 {
@@ -247,6 +263,9 @@ func (p *jsonParser) skipEscaped(i int) int {
 	}
 	if i >= len(s) || s[i] != '"' {
 		return p.fail(i, "a closing quote")
+	}
+	if !utf8.ValidString(s[from:i]) {
+		return p.fail(from, "UTF-8")
 	}
 	return i + 1
 }

@@ -11,17 +11,35 @@ func wordAt(s string, i int) uint64 {
 		uint64(b[4])<<32 | uint64(b[5])<<40 | uint64(b[6])<<48 | uint64(b[7])<<56
 }
 
+// stops sets the high bit of a word's first quote, backslash or control character,
+// and perhaps of later bytes and of those that are not ASCII.
+func stops(w uint64) uint64 {
+	// With one bit flipped, a quote is the first character above the control characters.
+	return (w ^ ones*2 - ones*'!') | (w ^ ones*'\\' - ones)
+}
+
 // skipPlain returns the index of the first quote, backslash or control character from i on.
 func skipPlain(s string, i int) int {
 	for ; i <= len(s)-8; i += 8 {
-		// With one bit flipped, a quote is the first character above the control characters.
 		w := wordAt(s, i)
-		if found := ((w ^ ones*2 - ones*'!') | (w ^ ones*'\\' - ones)) &^ w & highs; found != 0 {
+		if found := stops(w) &^ w & highs; found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 	}
 	for i < len(s) && s[i] != '"' && s[i] != '\\' && s[i] >= ' ' {
 		i++
+	}
+	return i
+}
+
+// skipASCII is skipPlain, but also stops at what is not ASCII, and may stop anywhere
+// in the last seven bytes.
+func skipASCII(s string, i int) int {
+	for ; uint(i)+8 <= uint(len(s)); i += 8 {
+		w := wordAt(s, i)
+		if found := (stops(w) | w) & highs; found != 0 {
+			return i + bits.TrailingZeros64(found)/8
+		}
 	}
 	return i
 }
