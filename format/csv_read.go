@@ -175,7 +175,7 @@ func (p *csvParser) Header(row string) error {
 	case filled == 0:
 		return nil
 	case slices.ContainsFunc(wanted, func(field string) bool { return indexName(names, field) >= 0 }),
-		p.restAt >= 0 && filled > 1 && filled*2 > len(names),
+		p.restAt >= 0 && len(p.Required) == 0 && filled > 1 && filled*2 > len(names),
 		len(wanted) == 0 && (len(names) == 1 || filled > 1):
 		p.header = row
 		return p.setColumns(names)
@@ -191,7 +191,14 @@ func (p *csvParser) noHeader() error {
 	if len(p.titles) == 0 {
 		return nil
 	}
+	if names := p.findNames(p.titles[0]); len(p.Required) > 0 && len(names) > 1 {
+		return noColumn(p.Required[0], names)
+	}
 	return fmt.Errorf("no row names any of the fields %q; the first row is %.100q", p.fields, p.titles[0])
+}
+
+func noColumn(field string, names []string) error {
+	return fmt.Errorf("the header has no column %q%.500s", field, suggest.Ending(field, names))
 }
 
 // findNames splits a row at the delimiter that gives the most cells.
@@ -241,7 +248,7 @@ func (p *csvParser) setColumns(names []string) error {
 	}
 	for _, field := range p.Required {
 		if !seen[field] && indexName(names, field) < 0 {
-			return fmt.Errorf("the header has no column %q%.500s", field, suggest.Ending(field, names))
+			return noColumn(field, names)
 		}
 	}
 	p.columns = columns

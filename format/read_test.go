@@ -82,6 +82,7 @@ var readings = []struct {
 	{format.JSONL{}, "* a", `{"z":[{"b":1,"a":2}],"a":1,"*":1.5e3,"a":true}`, `[{"z":[{"a":2,"b":1}],"*":1500},true]`},
 	{format.JSONL{}, "a", "{\"a\":1\n[1]\n{\"a\":01}\n{\"a\":1}x\n{\"b\":[1,]}\n{\"a\":1e999}\n{}", "1: the JSON is cut short\n2: the record is not a JSON object\n3: bad JSON at byte 6\n4: bad JSON at byte 8\n5: bad JSON\n6: bad JSON\n[null]"},
 	{format.JSONL{}, "u.id u.a.b u", `{"u":{"id":1,"a":{"b":2}}}` + "\n" + `{"u.id":3,"u":{"id":4,"a.b":5}}` + "\n" + `{"u":6,"u.a":{"b":7}}`, "[1,2,{\n[3,5,{\n[null,7,6]"},
+	{format.JSONL{}, "a", "{\"b\":\"caf\xe9 au lait\",\"a\":1}\n{\"\xe9\":1}\n{\"a\":\"\\n\xc3\"}\n{\"a\":\"caf\u00e9 au lait\"}", "1: the record is not UTF-8\n2: the record is not UTF-8\n3: the record is not UTF-8\n[\"café au lait\"]"},
 	{format.JSONL{}, "a", `{"b":"cut \ud83d","a":1}` + "\n" + `{"a":"cut \ud83d"}` + "\n" + `{"b":"\x"}` + "\n" + `{"b":"\u12g4"}`, "[1]\n2: bad JSON at byte 6\n3: bad JSON at byte 7\n4: bad JSON at byte 7"},
 	{format.JSONL{}, "a", `{"b":` + strings.Repeat("[", 100), "1: lists and objects nest more than 100 deep"},
 
@@ -94,6 +95,8 @@ var readings = []struct {
 	{format.CSV{Text: []string{"b"}}, "", "a\tb\t\n1\t2\t\n", `[{"a":1,"b":"2"}]`},
 	{format.CSV{Columns: []string{"a", "b"}}, "", "1,2\n3\n", "[1,2]\n2: the row has 1 cells"},
 	{format.CSV{}, "a", "1,2\n3,4\n", `bad header: no row names any of the fields ["a"]; the first row is "1,2"`},
+	{format.CSV{Required: []string{"a"}}, "a *", "Made by,Ann\na,b\n1,2\n", `[1,{"b":2}]`},
+	{format.CSV{Required: []string{"nmae"}}, "nmae *", "name,b\n1,2\n", `bad header: the header has no column "nmae"; did you mean "name"?`},
 	{format.CSV{}, "a", "a,a\n3,4\n", `bad header by line 1: two columns are named "a"`},
 
 	{format.Logfmt{}, "n *", "n=1 s=\"a \\\"b\\\"\\n\" q=\"2\" url=/?a=b  flag none=\n\nplain words\na=\"open", "[1,{\"s\":\"a \\\"b\\\"\\n\",\"q\":\"2\",\"url\":\"/?a=b\",\"flag\":true,\"none\":null}]\n3: the record has no key=value\n4: the value of a has no closing quote"},
@@ -188,7 +191,7 @@ var samples = []struct {
 	{format.Lines{}, "", "", "some words"},
 	{format.JSONL{}, "user_id amount time", "", event},
 	{format.JSONL{}, "amount *", "", event},
-	{format.CSV{}, "a *", "a;b;c\n", `1;"x""y";2,5`},
+	{format.CSV{}, "a *", "a;b;c\n", `1;"o""y";2,5`},
 	{format.Logfmt{}, "a *", "", `a=1 b="x\ty" c=word`},
 	{format.Combined{}, "", "", visit + ` "-" "curl"`},
 }
@@ -229,5 +232,37 @@ func BenchmarkRead(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// The text fills many blocks, and some of its records are longer than one.
+func TestLendingChangesNoRecordAndOthersMayBeKept(t *testing.T) {
+	for _, c := range samples {
+		var text strings.Builder
+		text.WriteString(c.header)
+		for i := range 3000 {
+			fmt.Fprintln(&text, strings.Replace(c.line, "o", fmt.Sprint(i, strings.Repeat("o", i%1000/999*300_000)), 1))
+		}
+		var kept []topology.Value
+		for r := newReader(t, strings.NewReader(text.String()), c.format, c.fields); r.Next() == nil; {
+			values, err := r.Values()
+			if err != nil {
+				t.Fatal(err)
+			}
+			kept = append(append(kept, values...), topology.String(r.Text()))
+		}
+		r := newReader(t, iotest.HalfReader(strings.NewReader(text.String())), c.format, c.fields)
+		for r.Lend(); r.Next() == nil; {
+			values, _ := r.Values()
+			for _, v := range append(values, topology.String(r.Text())) {
+				if v != kept[0] {
+					t.Fatalf("%T, line %d: got %.80s, and kept %.80s", c.format, r.Line(), v, kept[0])
+				}
+				kept = kept[1:]
+			}
+		}
+		if len(kept) > 0 || r.Line() < 3000 {
+			t.Errorf("%T stopped at line %d", c.format, r.Line())
+		}
 	}
 }

@@ -37,6 +37,11 @@ func planLookup(s *Step, c *lookupSettings) Bolt {
 	} else if len(c.Key) != len(c.By) {
 		s.Mistake(&c.Key, "key names %d columns, and by names %d fields", len(c.Key), len(c.By))
 	}
+	for _, names := range [][]string{c.Key, c.Add} {
+		for i := range names {
+			s.checkField(&names[i])
+		}
+	}
 	rows := s.readTable(c)
 	return Bolt{Output: Output{Fields: c.Add}, Keeps: true, Chains: true, New: func(l Layout) topology.Bolt {
 		by, places, nulls := indexes(c.By, l.In), indexes(c.Add, l.Out), make([]topology.Value, len(c.Add))
@@ -105,7 +110,7 @@ func (s *Step) readTable(c *lookupSettings) table {
 		return nil
 	}
 	report := func(err error) { s.Mistake(&c.Table, "%s", strings.Replace(err.Error(), in.Path+":", c.Table+":", 1)) }
-	columns, err := columnsOf(in)
+	columns, err := columnsOf(in, union(c.Key, c.Add))
 	if errors.Is(err, os.ErrNotExist) {
 		s.Mistake(&c.Table, "%s does not exist; a table's relative path starts at the pipeline's folder", in.Path)
 		return nil
@@ -177,28 +182,43 @@ func readRows(in file.Input, c *lookupSettings) (table, error) {
 	})
 }
 
-// columnsOf returns the names that any of a table's records has.
-func columnsOf(in file.Input) (columns []string, err error) {
+// columnsOf returns the names that any of a table's records has. A header is found by
+// the columns that are named, as a spout's is, and they are then spelt as named.
+func columnsOf(in file.Input, named []string) ([]string, error) {
 	if info, err := os.Stat(in.Path); err != nil {
 		return nil, err
 	} else if !info.Mode().IsRegular() || info.Size() > bundle.MaxSize {
 		return nil, errors.New("a table must be a file of at most 64 MiB")
 	}
-	if columns = in.Format.Fields(); columns != nil {
+	if columns := in.Format.Fields(); columns != nil {
 		return columns, nil
 	}
-	in.Fields = []string{topology.Rest}
-	seen := map[string]bool{}
-	err = in.Each(func(values []topology.Value) error {
-		for name := range values[0].Map() {
+	if csv, ok := in.Format.(format.CSV); ok {
+		headed := in
+		csv.Required, headed.Fields = named, named
+		headed.Format = csv
+		if columns, err := memberNames(headed); !errors.Is(err, format.ErrHeader) {
+			return columns, err
+		}
+	}
+	return memberNames(in)
+}
+
+// memberNames returns an input's fields, and the other names that its records have.
+func memberNames(in file.Input) ([]string, error) {
+	names, seen, rows := slices.Clone(in.Fields), map[string]bool{}, 0
+	in.Fields = union(in.Fields, []string{topology.Rest})
+	err := in.Each(func(values []topology.Value) error {
+		for name := range values[len(values)-1].Map() {
 			if !seen[name] {
-				columns, seen[name] = append(columns, name), true
+				names, seen[name] = append(names, name), true
 			}
 		}
+		rows++
 		return nil
 	})
-	if err == nil && len(columns) == 0 {
+	if err == nil && rows == 0 {
 		err = errors.New("the table has no rows")
 	}
-	return columns, err
+	return names, err
 }
