@@ -76,7 +76,7 @@ func TestWhyNamesEachCause(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-tags=chaos", "-buildvcs=false", "-ldflags=-w", "-o", program, "./ailing").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	for _, trouble := range []string{"link", "disk", "watermark", "checkpoint", "ack", "hot", "slow", "sink", "idle", "well"} {
+	for _, trouble := range []string{"link", "disk", "watermark", "clock", "checkpoint", "ack", "hot", "slow", "sink", "idle", "well"} {
 		c.spate("submit", program, "--", trouble)
 	}
 	_ = c.command("submit", program, "--", "crash").Run() // It may or may not see the crashes.
@@ -90,6 +90,7 @@ func TestWhyNamesEachCause(t *testing.T) {
 	c.expectCause("ack", client.ForgottenAck, client.Stalled, "work/", "managed state")
 	c.expectCause("checkpoint", client.StuckCheckpoint, client.Stalled, "work/", "managed state")
 	c.expectCause("watermark", client.StuckWatermark, client.Stalled, "in/1", "IdleAfter")
+	c.expectCause("clock", client.StuckWatermark, client.Degraded, "in/0", `"time"`)
 	c.expectCause("disk", client.FullDisk, client.Stalled, "in/0", "disk limit")
 	c.expectCause("link", client.BrokenLink, client.Stalled, "", "UDP")
 	for name, want := range map[string]string{"idle": "idle is healthy. It is idle", "well": "well is healthy. It keeps up"} {

@@ -72,9 +72,11 @@ func (r *Report) throughput(commits curve) (line []chart.Point) {
 func (r *Report) latency(commits curve) (line []chart.Point) {
 	for i, commit := range commits[1:] {
 		oldest := r.timeline.released.reached(commits[i].count + 1)
-		for _, t := range []time.Time{commits[i].time, commit.time} {
-			line = append(line, r.point(t, max(0, t.Sub(oldest).Seconds())))
+		line = append(line, r.point(commits[i].time, max(0, commits[i].time.Sub(oldest).Seconds())))
+		if oldest.After(commits[i].time) && oldest.Before(commit.time) {
+			line = append(line, r.point(oldest, 0))
 		}
+		line = append(line, r.point(commit.time, max(0, commit.time.Sub(oldest).Seconds())))
 	}
 	return line
 }

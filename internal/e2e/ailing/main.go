@@ -27,6 +27,9 @@ func main() {
 	case "watermark":
 		in.Parallelism(2).EventTime("time", 0).IdleAfter(time.Hour)
 		sink = state.Element[int64]{Execute: count}.Keyed()
+	case "clock":
+		in.EventTime("time", 0)
+		sink = state.Element[int64]{Execute: count}.Keyed()
 	case "checkpoint":
 		sink = state.Element[int64]{Execute: count}.Keyed()
 		fallthrough
@@ -49,11 +52,14 @@ func numbers(ctx context.Context, out *topology.Source) error {
 		padding = make([]byte, 20<<10)
 	}
 	for n, _ := binary.Uvarint(out.Cursor()); ; n++ {
-		key := topology.Int(n)
+		key, at := topology.Int(n), time.Now()
+		if trouble == "clock" {
+			at = time.Unix(1, 0)
+		}
 		if trouble == "hot" && n%10 > 0 {
 			key = topology.String("celebrity")
 		}
-		if err := out.At(binary.AppendUvarint(nil, n+1)).Emit(key, topology.Time(time.Now()), topology.Bytes(padding)); err != nil {
+		if err := out.At(binary.AppendUvarint(nil, n+1)).Emit(key, topology.Time(at), topology.Bytes(padding)); err != nil {
 			return err
 		}
 		time.Sleep(10 * time.Millisecond)
