@@ -15,7 +15,7 @@ import (
 	"github.com/go-analyze/charts/chartdraw"
 )
 
-// A Chart's times are in seconds, and its values are not negative.
+// A Chart has times in seconds, and values that are not negative.
 type Chart struct {
 	Width, Height int
 	From, To      float64
