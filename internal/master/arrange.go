@@ -21,6 +21,8 @@ const regather = 3 * time.Second
 type arranger struct {
 	placement scheduler.Placement
 	holdUntil time.Time
+	// allHeard is the last time at which no node was late.
+	allHeard time.Time
 }
 
 // arrange returns the smallest change that the survey calls for.
@@ -42,6 +44,10 @@ func (a *arranger) arrange(state *catalog.State, seen survey, members map[consen
 	if len(state.LiveWorkers()) == 0 {
 		a.holdUntil = now.Add(regather)
 	}
+	late := seen.anyLate()
+	if !late {
+		a.allHeard = now
+	}
 
 	topologies := state.SortedTopologies()
 	placed := make([]scheduler.Topology, len(topologies))
@@ -59,6 +65,8 @@ func (a *arranger) arrange(state *catalog.State, seen survey, members map[consen
 		mustMove := func(slot catalog.Slot) bool {
 			n, exists := state.Nodes[slot.Node]
 			switch {
+			case slot.Node == "":
+				return !late || now.Sub(a.allHeard) > straggle
 			case !exists, n.Draining, n.Leaving:
 				return true
 			case fault.Off(fault.Failover):

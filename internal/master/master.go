@@ -208,9 +208,9 @@ func (m *Master) relay(ctx context.Context, c catalog.Command) (nodeapi.Applied,
 			return nodeapi.Applied{}, err
 		}
 	case c.Drain != nil:
-		c.Drain.Ready = m.ready()
+		c.Drain.Ready = m.readySoon(ctx)
 	case c.Remove != nil:
-		c.Remove.Ready = m.ready()
+		c.Remove.Ready = m.readySoon(ctx)
 	}
 	return m.apply(ctx, c)
 }

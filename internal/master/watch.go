@@ -1,6 +1,7 @@
 package master
 
 import (
+	"context"
 	"maps"
 	"sync"
 	"time"
@@ -19,6 +20,9 @@ const (
 	shortSilence, longSilence = 1200 * time.Millisecond, 4 * time.Second
 	// A node that was heard within freshFor may be given work.
 	freshFor = 3 * uplink.BeatInterval
+	// A new slot, a drain and a removal wait this long for a live node that is not fresh.
+	// Otherwise a hiccup would hand its share to the others, or seem to cost the quorum.
+	straggle = time.Second
 	// A cut in the data plane counts once it has been reported for this long, with
 	// both ends heard from all the while: a node that was only paused clears it first.
 	cutFor = 2 * uplink.BeatInterval
@@ -145,6 +149,16 @@ func (w *watch) silent(id catalog.NodeID, now time.Time) bool {
 	return now.Sub(w.heard[id].at) > shortSilence && now.Sub(w.joined[id]) > shortSilence && now.After(w.blindUntil)
 }
 
+// anyLate reports whether some node is neither fresh nor down.
+func (s survey) anyLate() bool {
+	for name, alive := range s.alive {
+		if alive && !s.fresh[name] {
+			return true
+		}
+	}
+	return false
+}
+
 // caughtUp reports whether a master could vote without holding anything up.
 func (s survey) caughtUp(n catalog.Node, state *catalog.State) bool {
 	beat := s.beats[n.Name]
@@ -153,6 +167,18 @@ func (s survey) caughtUp(n catalog.Node, state *catalog.State) bool {
 
 func (m *Master) survey(state *catalog.State) survey {
 	return m.watch.survey(state, m.cfg.Link.Gossip(), time.Now())
+}
+
+// readySoon is ready, once nodes that are late have had their chance.
+func (m *Master) readySoon(ctx context.Context) []meta.NodeName {
+	ctx, cancel := context.WithTimeout(ctx, straggle)
+	defer cancel()
+	for m.survey(m.state()).anyLate() {
+		if !uplink.Tick(ctx, tick) {
+			break
+		}
+	}
+	return m.ready()
 }
 
 // ready lists the nodes that are heard from, recorded as they are, and caught up.
