@@ -11,6 +11,7 @@ RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /spa
 FROM debian:12-slim
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /spate /usr/local/bin/spate
+COPY LICENSE NOTICE /usr/share/doc/spate/
 RUN useradd --uid 7420 --create-home --home-dir /var/lib/spate spate
 USER 7420
 VOLUME /var/lib/spate

@@ -17,7 +17,10 @@ func pack(folder, binary string, source []string) ([]byte, error) {
 	var archive bytes.Buffer
 	zipped := gzip.NewWriter(&archive)
 	w := tar.NewWriter(zipped)
-	err := errors.Join(add(w, path.Join(folder, "spate"), binary), add(w, path.Join(folder, "LICENSE"), "LICENSE"))
+	err := add(w, path.Join(folder, "spate"), binary)
+	for _, file := range []string{"LICENSE", "NOTICE"} {
+		err = errors.Join(err, add(w, path.Join(folder, file), file))
+	}
 	for _, file := range source {
 		err = errors.Join(err, add(w, path.Join(folder, scaffold.SourceFolder, file), file))
 	}
