@@ -1,6 +1,9 @@
 package format
 
-import "math/bits"
+import (
+	"math/bits"
+	"unicode/utf8"
+)
 
 // Text is scanned eight bytes at a time, as a word whose lowest byte is the first.
 const ones, highs = 0x0101010101010101, 0x8080808080808080
@@ -32,14 +35,16 @@ func skipPlain(s string, i int) int {
 	return i
 }
 
-// skipASCII is skipPlain, but also stops at what is not ASCII, and may stop anywhere
-// in the last seven bytes.
+// skipASCII is skipPlain, but also stops at what is not ASCII.
 func skipASCII(s string, i int) int {
 	for ; uint(i)+8 <= uint(len(s)); i += 8 {
 		w := wordAt(s, i)
 		if found := (stops(w) | w) & highs; found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
+	}
+	for i < len(s) && s[i] != '"' && s[i] != '\\' && s[i]-' ' < utf8.RuneSelf-' ' {
+		i++
 	}
 	return i
 }
