@@ -69,7 +69,7 @@ func (a *arena) rows() (rows []contest.Row) {
 	} {
 		row("untuned", "Word count, "+odd.title, millions, a.locally(wordcount, odd.input), a.on(jvm.Flink, odd.input), 3)
 	}
-	wide := sync.OnceValues(func() (work.Work, error) { return work.WideAds(a.dir, a.scaled(300_000)) })
+	wide := sync.OnceValues(func() (work.Work, error) { return work.WideAds(a.dir, a.scaled(200_000)) })
 	flinkWide := a.on(jvm.Flink, wide)
 	row("untuned", "Ad events with 100 members, from Go", millions, a.locally(jobs, wide), flinkWide, 3)
 	row("untuned", "The same, from a pipeline file", millions, a.adsPipeline(wide), flinkWide, 2)
