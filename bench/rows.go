@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -98,7 +99,7 @@ func (a *arena) rows() (rows []contest.Row) {
 	row("start", "`dev up`, three masters and three workers", untilReady, start, nil, 2)
 	row("start", "Submit of a built program", untilTuple, start, nil, 1)
 	row("scheduler", "A plan for 10,000 tasks on 1,000 nodes", milliseconds, planning(), nil, 100)
-	return append(rows, a.edgeRows()...)
+	return slices.Concat(rows, a.scalingRows(book), a.edgeRows())
 }
 
 func (a *arena) scaled(n int) int { return max(1, int(float64(n)*a.scale)) }
