@@ -118,7 +118,8 @@ func (j bounded) bolt() topology.Derived {
 			EventTime: !j.processingTime,
 			Settings:  j.settings("bounded in " + timeline.Name(j.clock())),
 		}
-		return topology.Derivation{Bolt: element.Keyed(), Emits: j.fields, Mistakes: mistakes}
+		repeats := slices.ContainsFunc(inputs, func(in topology.Input) bool { return in.Repeats })
+		return topology.Derivation{Bolt: element.Keyed(), Emits: j.fields, Repeats: repeats, Mistakes: mistakes}
 	}
 }
 

@@ -10,8 +10,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spate-stream/spate/spatetest"
+	"github.com/spate-stream/spate/state/aggregate"
 	"github.com/spate-stream/spate/state/internal/timetest"
 	"github.com/spate-stream/spate/state/join"
+	"github.com/spate-stream/spate/state/window"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -154,6 +156,18 @@ func TestMistakes(t *testing.T) {
 		if _, err := topo.Build(); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
+	}
+}
+
+func TestAJoinOfRunningTotalsIsNotCounted(t *testing.T) {
+	topo := topology.New("test")
+	in := topo.Spout("in", topology.HTTP{}).Emits("key")
+	counting := window.Aggregate(window.Running(), aggregate.Count())
+	totals := topo.Bolt("totals", counting).ByFields(in, "key")
+	joined := topo.Bolt("joined", join.Inner(join.Within(time.Minute).ProcessingTime())).ByFields(in, "key").ByFields(totals, "key")
+	topo.Bolt("again", counting).Global(joined)
+	if _, err := topo.Build(); !strings.Contains(fmt.Sprint(err), `"joined" emits a result again`) {
+		t.Errorf("got %v", err)
 	}
 }
 
