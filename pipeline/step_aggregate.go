@@ -67,8 +67,8 @@ func earlyIn(inputs []*input) string {
 		if from.early && !in.isLate() {
 			return from.name
 		}
-		looks := slices.ContainsFunc(from.inputs, func(in *input) bool { return slices.Contains(in.reads.names, window.FinalField) })
-		if name := earlyIn(from.inputs); name != "" && from.bolt.Chains && !(looks && from.bolt.Keeps) {
+		looks := from.bolt.Keeps && slices.ContainsFunc(from.inputs, func(in *input) bool { return slices.Contains(in.reads.names, window.FinalField) })
+		if name := earlyIn(from.inputs); name != "" && from.bolt.Chains && !looks {
 			return name
 		}
 	}

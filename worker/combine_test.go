@@ -27,9 +27,9 @@ func TestCombinedTotalsAreExactThroughCrashes(t *testing.T) {
 		Merge:  func(into, from *int64) { *into += *from; merges.Add(1) },
 		Result: func(acc *int64) topology.Value { return topology.Int(*acc) },
 	})
-	topo.Bolt("sum", window.Aggregate(window.Running(), aggregate.Count().As("Count"), aggregate.Sum("n").As("Total"), squares.As("Squares"))).Global(slow)
+	topo.Bolt("totals", window.Aggregate(window.Running(), aggregate.Count().As("Count"), aggregate.Sum("n").As("Total"), squares.As("Squares"))).Global(slow)
 
-	c := startCluster(t, topo, 3, map[string]int{"sum": 2})
+	c := startCluster(t, topo, 3, map[string]int{"totals": 2})
 	for _, slot := range []int{2, 0} {
 		for until := seen.Load() + records/5; seen.Load() < until && !c.finished(); {
 			_ = c.members[0].Checkpoint(t.Context()) // A rewind may cut it short.
@@ -37,7 +37,7 @@ func TestCombinedTotalsAreExactThroughCrashes(t *testing.T) {
 		c.restart(slot)
 	}
 	c.awaitEnd()
-	if wantSum(t, c.query("sum"), sumOf(records)); merges.Load() == 0 {
+	if wantSum(t, c.query("totals"), sumOf(records)); merges.Load() == 0 {
 		t.Error("nothing was combined")
 	}
 }

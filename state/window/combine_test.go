@@ -25,8 +25,8 @@ type total struct {
 	onMerge func()
 }
 
-func (c *total) of(field string) aggregate.Func {
-	return aggregate.Custom(field, aggregate.Fold[int64]{
+func (c *total) ofN() aggregate.Func {
+	return aggregate.Custom("n", aggregate.Fold[int64]{
 		Name: "total",
 		Add: func(acc *int64, v topology.Value) {
 			if *acc += v.Int(); c.onAdd != nil {
@@ -88,7 +88,7 @@ func TestCombiningKeepsTheOrderOfTuples(t *testing.T) {
 				}
 				return in.Value("n"), nil
 			})
-			s := startCrowd(t, window.Aggregate(c.Window, count, sum.of("n"), lastOdd))
+			s := startCrowd(t, window.Aggregate(c.Window, count, sum.ofN(), lastOdd))
 			s.feed("a", 1, 5, 7, 3)
 			s.End()
 			s.expect(c.bounds + "a 6000 6012 3")
@@ -103,7 +103,7 @@ func TestABadValueInACrowdIsTheOnlyDeadLetter(t *testing.T) {
 			panic("unlucky")
 		}
 	}}
-	s := startCrowd(t, window.Aggregate(window.Tumbling(time.Minute), sum, custom.of("n")))
+	s := startCrowd(t, window.Aggregate(window.Tumbling(time.Minute), sum, custom.ofN()))
 	s.feed("a", 1, 1, 1)
 	s.Feed("in", topology.String("a"), topology.String("many"), topology.Time(timetest.Time(1)))
 	s.Drain()
@@ -124,7 +124,7 @@ func TestABadValueInACrowdIsTheOnlyDeadLetter(t *testing.T) {
 
 func TestABoltThatCannotMergeGetsWholeTuples(t *testing.T) {
 	custom := total{onMerge: func() { panic("no merging") }}
-	s := startCrowd(t, window.Aggregate(window.Tumbling(time.Minute), custom.of("n")))
+	s := startCrowd(t, window.Aggregate(window.Tumbling(time.Minute), custom.ofN()))
 	s.feed("a", 1, 1, 1, 1)
 	s.End()
 	s.expect("0 60 a 6000")
@@ -136,7 +136,7 @@ func TestABoltThatCannotMergeGetsWholeTuples(t *testing.T) {
 // The bolt's watermark runs ahead of an idle sender's, which cannot tell by itself what is late.
 func TestTheLateTuplesOfASenderThatWasIdleStayWhole(t *testing.T) {
 	var custom total
-	s := startCrowd(t, window.Aggregate(window.Tumbling(time.Minute), custom.of("n")))
+	s := startCrowd(t, window.Aggregate(window.Tumbling(time.Minute), custom.ofN()))
 	s.feed("a", 1, 1, 1, 1)
 	s.Advance(time.Minute)
 	s.Advance(time.Minute)
