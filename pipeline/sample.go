@@ -49,7 +49,7 @@ func sample(in file.Input, fields []string) (members []string, records int) {
 		return nil, 0
 	}
 	inner := filter(fields, func(name string) bool { return strings.Contains(name, ".") })
-	in.Path, in.Fields = paths[0], append(inner, topology.Rest)
+	in.Path, in.Fields = paths[0], union(inner, []string{topology.Rest})
 	seen, left := map[string]bool{}, sampleBytes
 	_ = in.Each(func(values []topology.Value) error { // The run reports what cannot be read.
 		rest := values[len(inner)]
