@@ -44,7 +44,7 @@ func FuzzJSONL(f *testing.F) {
 	f.Fuzz(func(t *testing.T, record string) {
 		got, err := decode(t, format.JSONL{}, record, topology.Rest)
 		_, skipping := decode(t, format.JSONL{}, record, "none")
-		if (err == nil || skipping == nil) && !(json.Valid([]byte(record)) && utf8.ValidString(record)) {
+		if (err == nil || skipping == nil) && (!json.Valid([]byte(record)) || !utf8.ValidString(record)) {
 			t.Fatal("took what is not JSON")
 		}
 		want, wantErr := batch.ReadJSON(jsontext.NewDecoder(strings.NewReader(record)))

@@ -96,7 +96,7 @@ var readings = []struct {
 	{format.CSV{Columns: []string{"a", "b"}}, "", "1,2\n3\n", "[1,2]\n2: the row has 1 cells"},
 	{format.CSV{}, "a", "1,2\n3,4\n", `bad header: no row names any of the fields ["a"]; the first row is "1,2"`},
 	{format.CSV{Required: []string{"a"}}, "a *", "Made by,Ann\na,b\n1,2\n", `[1,{"b":2}]`},
-	{format.CSV{Required: []string{"nmae"}}, "nmae *", "name,b\n1,2\n", `bad header: the header has no column "nmae"; did you mean "name"?`},
+	{format.CSV{Required: []string{"nam"}}, "nam *", "name,b\n1,2\n", `bad header: the header has no column "nam"; did you mean "name"?`},
 	{format.CSV{}, "a", "a,a\n3,4\n", `bad header by line 1: two columns are named "a"`},
 
 	{format.Logfmt{}, "n *", "n=1 s=\"a \\\"b\\\"\\n\" q=\"2\" url=/?a=b  flag none=\n\nplain words\na=\"open", "[1,{\"s\":\"a \\\"b\\\"\\n\",\"q\":\"2\",\"url\":\"/?a=b\",\"flag\":true,\"none\":null}]\n3: the record has no key=value\n4: the value of a has no closing quote"},
