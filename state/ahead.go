@@ -3,6 +3,7 @@ package state
 import (
 	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/flow"
+	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/topology"
 )
 
@@ -24,6 +25,9 @@ type outlook[T any] struct {
 func (k *keyed[T]) Execute(in *flow.Tuple) error {
 	o := &k.outlook
 	k.sight(&o.keys[0], in)
+	if at := in.Time(); at != meta.NoTime && (at < k.earliest || k.earliest == meta.NoTime) {
+		k.earliest = at
+	}
 	if k.ward != nil {
 		return k.executeWarily(&o.keys[0], in)
 	}

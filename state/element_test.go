@@ -129,6 +129,24 @@ func TestEventTimesOfEmits(t *testing.T) {
 	}
 }
 
+func TestOutputBeforeAnyWatermarkHasAnEventTime(t *testing.T) {
+	r := newRig(t, state.Element[int]{
+		Execute:     func(*state.Key, *int, *topology.Tuple, *topology.Emitter) error { return nil },
+		OutputEvery: time.Second,
+		Output: func(_ *state.Key, _ *int, out *topology.Emitter) error {
+			out.Emit(topology.String("total"))
+			return nil
+		},
+	}.Keyed(), 1)
+	for _, at := range []int{9, 7, 8} {
+		check(t, r.sendValues(meta.TimeOf(second(at)), topology.String("k"), topology.Null(), topology.Null()))
+	}
+	r.advance(meta.NoTime, second(1))
+	if equal(t, r.take(), "total"); !r.times[0].Equal(second(7)) {
+		t.Errorf("its time is %v", r.times[0])
+	}
+}
+
 func TestExpiryInEventTime(t *testing.T) {
 	r := newRig(t, state.Element[int]{
 		Execute:     func(*state.Key, *int, *topology.Tuple, *topology.Emitter) error { return nil },

@@ -30,6 +30,8 @@ type keyed[T any] struct {
 	key     Key
 	scratch []byte
 	outlook outlook[T]
+	// earliest is about the earliest event time of the task's tuples, which stands in for its first watermark.
+	earliest meta.Time
 
 	// epoch is the current delta's, which is the last of deltas.
 	epoch  mark
@@ -176,7 +178,7 @@ func (k *keyed[T]) enter(p place, at meta.Time) (*T, error) {
 	if k.scheduled {
 		k.key.schedule = &t.schedules[p.id]
 	}
-	k.key.out.SetTime(max(at, k.key.passed))
+	k.key.out.SetTime(cmp.Or(max(at, k.key.passed), k.earliest))
 	return &e.value, nil
 }
 
