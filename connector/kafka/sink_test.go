@@ -68,6 +68,24 @@ func TestProducersTakeOverFromEachOther(t *testing.T) {
 	}
 }
 
+func TestAMessageMayHave8MiB(t *testing.T) {
+	t.Parallel()
+	roomy := map[string]*string{"max.message.bytes": new("10000000")}
+	from, to, large := newTopic(t, 1, roomy), newTopic(t, 1, roomy), strings.Repeat("x", format.MaxRecord)
+	client := from.broker.Client(t, kgo.DefaultProduceTopic(from.name), kgo.ProducerBatchMaxBytes(10_000_000))
+	check(client.ProduceSync(t.Context(), kgo.StringRecord(large+"x"), kgo.StringRecord(large)).FirstErr())
+	topo := topology.New("test")
+	in := topo.Spout("in", Spout(Input{Cluster: from.cluster(), Topics: []string{from.name}, Format: format.Lines{}, Bounded: true}))
+	topo.Bolt("out", Sink(Output{Cluster: to.cluster(), Topic: to.name, Format: format.Lines{}})).Shuffle(in)
+	k := spatetest.Run(t, topo)
+	if got := to.committed(); len(got) != 1 || got[0] != "="+large {
+		t.Errorf("got %.20q", got)
+	}
+	if letters := k.DeadLetters(); len(letters) != 1 || !strings.Contains(letters[0].Error, "8 MiB") {
+		t.Errorf("got the dead letters %.200v", letters)
+	}
+}
+
 func TestSinkRejectsWhatTheTopicWould(t *testing.T) {
 	t.Parallel()
 	p := newTopic(t, 1, map[string]*string{"cleanup.policy": new("compact"), "max.message.bytes": new("2000")})
