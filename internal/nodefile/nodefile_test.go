@@ -17,8 +17,8 @@ import (
 func connect(t *testing.T, grants ...Grant) (*Remote, io.Closer) {
 	in, requests := io.Pipe()
 	replies, out := io.Pipe()
-	done := make(chan error)
-	go func() { done <- Serve(in, out, grants) }()
+	done := make(chan struct{})
+	go func() { _ = Serve(in, out, grants); close(done) }()
 	r := &Remote{node: "a", enc: gob.NewEncoder(requests), dec: gob.NewDecoder(replies), end: func() { requests.Close() }, slow: func() {}}
 	t.Cleanup(func() { r.Close(); <-done })
 	return r, out
