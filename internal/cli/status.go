@@ -180,7 +180,13 @@ func (a *app) printTopology(t client.TopologyStatus, copies int) error {
 	if upgrade := describeUpgrade(t.Upgrade); upgrade != "" {
 		a.print("last upgrade: %s", oneLine(upgrade))
 	}
-	a.print("ledger: %s\n", describeLedger(t.Ledger))
+	var replayed uint64
+	for _, task := range t.Tasks {
+		if task.Spout != nil {
+			replayed += task.Spout.Replayed
+		}
+	}
+	a.print("ledger: %s; %s replayed\n", describeLedger(t.Ledger), number(replayed))
 	rows := newTable(a.stdout, "WORKER", "NODE", "PID", "READY", "RESTARTS", "LAST EXIT")
 	for _, w := range t.Workers {
 		rows.row(number(w.Slot), w.Node, pidText(w.PID), fmt.Sprint(w.Ready), number(w.Restarts), exitReason(w))
