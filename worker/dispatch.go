@@ -48,6 +48,7 @@ func (d *dispatcher) run() {
 		markIn := d.passWatermark()
 		held := d.passBarrier()
 		if len(d.queued) > 0 && !held {
+			d.keepAbreast(len(d.queued[0].Data))
 			d.first(d.queued[0])
 			d.queued[0], d.queued = acker.Chunk{}, d.queued[1:]
 			d.publish(d.out.Counts)

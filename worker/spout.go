@@ -29,7 +29,8 @@ type spoutTask struct {
 	// finished is set once the end of the input may be passed on.
 	finished atomic.Bool
 	// told is the offset of the last commit that the feed was told of.
-	told meta.Offset
+	told   meta.Offset
+	stride stride
 
 	mu      sync.Mutex
 	acker   *acker.Acker

@@ -32,6 +32,7 @@ func (w *wiring) wire() {
 			w.spouts[t.ID] = newSpoutTask(w, base, w.streams(base, t.Component, nil), w.cfg.Program.Spouts[t.Component.Name])
 		}
 	}
+	w.matchStrides()
 	if w.isLocal(w.redriveTask()) {
 		w.redriver = newRedriver(w)
 		w.spouts[w.redriveTask()] = w.redriver.spout
