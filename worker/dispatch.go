@@ -21,6 +21,8 @@ type dispatcher struct {
 	// queued are the chunks that are yet to be emitted, and cursor follows the last that was.
 	queued []acker.Chunk
 	cursor []byte
+	// logged means that records may come from an earlier program.
+	logged bool
 	// marked means that the end of the input has been passed on.
 	marked bool
 	// hurriedAt is the offset at which the task last asked for a checkpoint.
@@ -31,9 +33,9 @@ type dispatcher struct {
 }
 
 func newDispatcher(s *spoutTask) *dispatcher {
-	d := &dispatcher{spoutTask: s, timeline: s.newTimeline(), cursor: s.from.Cursor, hurriedAt: s.from.Offset}
+	d := &dispatcher{spoutTask: s, timeline: s.newTimeline(), cursor: s.from.Cursor, hurriedAt: s.from.Offset, logged: s.feed.kind.HasLog()}
 	if s.Self.ID == s.w.redriveTask() {
-		d.redriver = s.w.redriver
+		d.redriver, d.logged = s.w.redriver, true
 	}
 	return d
 }
@@ -188,10 +190,13 @@ func (d *dispatcher) emit(root batch.Root, r *batch.Record) {
 		d.refuse(root, &batch.Record{Stream: r.Stream, Values: []byte(text)}, batch.Rejected, errors.New(reason.Str), 1)
 		return
 	}
-	stream, err := d.out.Streams.Find(string(r.Stream), r.Direct, batch.Count(r.Values), len(r.Values))
-	if err != nil {
-		d.refuse(root, r, batch.Rejected, fmt.Errorf("the record was logged by an earlier program: %w", err), 1)
-		return
+	stream := d.out.Plain()
+	if stream == nil || len(r.Stream) > 0 || d.logged { // Any other has passed this program's intake.
+		var err error
+		if stream, err = d.out.Streams.Find(string(r.Stream), r.Direct, batch.Count(r.Values), len(r.Values)); err != nil {
+			d.refuse(root, r, batch.Rejected, fmt.Errorf("the record was logged by an earlier program: %w", err), 1)
+			return
+		}
 	}
 	at, err := d.timeOf(root, stream, r)
 	if err != nil {

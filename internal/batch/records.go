@@ -1,7 +1,9 @@
 package batch
 
 import (
+	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/spate-stream/spate/internal/meta"
 )
@@ -25,10 +27,30 @@ type Record struct {
 
 // AppendRecord appends a record to a chunk, which may be empty.
 func AppendRecord(chunk []byte, stream string, direct meta.TaskID, values []byte) []byte {
+	chunk = BeginRecord(chunk, stream, direct)
+	return EndRecord(append(chunk, values...), len(chunk))
+}
+
+// BeginRecord appends what comes before a record's values, which can then be encoded in place.
+func BeginRecord(chunk []byte, stream string, direct meta.TaskID) []byte {
 	if len(chunk) == 0 {
 		chunk = append(chunk, chunkFormat)
 	}
-	return appendCounted(appendUvarints(appendCounted(chunk, stream), uint64(direct)), values)
+	if stream == "" && direct == 0 {
+		return append(chunk, 0, 0, 0)
+	}
+	return append(appendUvarints(appendCounted(chunk, stream), uint64(direct)), 0)
+}
+
+// EndRecord fills in the length of the values that began at start.
+func EndRecord(chunk []byte, start int) []byte {
+	size := len(chunk) - start
+	if size < 0x80 {
+		chunk[start-1] = byte(size)
+		return chunk
+	}
+	var length [binary.MaxVarintLen64]byte
+	return slices.Replace(chunk, start-1, start, binary.AppendUvarint(length[:0], uint64(size))...)
 }
 
 // DecodeRecords appends a chunk's records, which point into it, to records.

@@ -3,6 +3,7 @@ package flow
 import (
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -22,7 +23,12 @@ func EventTime(v batch.Value, spec *meta.EventTime) (meta.Time, error) {
 		if t, err = timestamp.Parse(v.Str); err != nil {
 			return 0, fmt.Errorf("the event time in %q: %w", spec.Field, err)
 		}
-	case batch.Int, batch.Float:
+	case batch.Int:
+		if hi, lo := bits.Mul64(v.Num, uint64(spec.Unit)); hi == 0 && lo > 0 && lo < uint64(maxSeconds)*uint64(time.Second) {
+			return meta.UnixTime(int64(lo)), nil
+		}
+		return unixTime(v, spec)
+	case batch.Float:
 		return unixTime(v, spec)
 	default:
 		return 0, fmt.Errorf("the event time in %q is %.80s, which is not a time", spec.Field, batch.AppendJSON(nil, v))
@@ -38,8 +44,10 @@ func (o *Outbox) TimeOf(spec *meta.EventTime, stream *Stream, values []byte) (me
 	if spec == nil {
 		return meta.NoTime, nil
 	}
-	values = batch.Skip(values, slices.Index(stream.Fields, spec.Field))
-	field, _ := batch.Cut(o.views.copy(values[:batch.Size(values)]))
+	if o.timed != stream {
+		o.timed, o.timeField = stream, slices.Index(stream.Fields, spec.Field)
+	}
+	field, _ := batch.Cut(batch.Skip(batch.View(values), o.timeField)) // An error copies what it shows.
 	return EventTime(field, spec)
 }
 

@@ -77,10 +77,9 @@ type Intake struct {
 	// previous is the group that was taken last, until it is accepted.
 	previous *Group
 	// chunk is the group's unfinished chunk, whose Data is reused.
-	chunk   acker.Chunk
-	scratch []byte
-	cursor  []byte
-	moved   bool // the cursor is in the group
+	chunk  acker.Chunk
+	cursor []byte
+	moved  bool // the cursor is in the group
 	// taken and accepted are the offsets after the last record put and accepted.
 	taken, accepted       meta.Offset
 	ready, paused, closed bool
@@ -103,7 +102,7 @@ type Intake struct {
 
 // NewIntake returns the intake of a spout task. It is paused, and not yet started.
 func NewIntake(task *Task, kind meta.SpoutKind) *Intake {
-	in := &Intake{task: task, kind: kind, limit: groupBytes, group: &Group{}, paused: true, scratch: make([]byte, 0, ownLines)}
+	in := &Intake{task: task, kind: kind, limit: groupBytes, group: &Group{}, paused: true}
 	if kind.HasLog() {
 		in.limit = loggedGroupBytes
 	}
@@ -187,9 +186,10 @@ func (in *Intake) Put(env *Envelope, count int, encode func([]byte) []byte) erro
 	if in.closed {
 		return errors.New("emit after the spout has ended")
 	}
-	in.scratch = encode(in.scratch[:0])
+	head := batch.BeginRecord(in.chunk.Data, env.Stream, env.Direct)
+	data := encode(head)
 	if env.Stream != Unreadable {
-		if _, err := in.streams.Find(env.Stream, env.Direct, count, len(in.scratch)); err != nil {
+		if _, err := in.streams.Find(env.Stream, env.Direct, count, len(data)-len(head)); err != nil {
 			return err
 		}
 	}
@@ -202,13 +202,14 @@ func (in *Intake) Put(env *Envelope, count int, encode func([]byte) []byte) erro
 	} else if env.HasID && in.kind.HasLog() {
 		in.group.acks = append(in.group.acks, acker.Outcome{ID: env.ID, Acked: true})
 	}
-	in.add(env.Stream, env.Direct, in.scratch)
+	in.add(batch.EndRecord(data, len(head)))
 	return nil
 }
 
-func (in *Intake) add(stream string, direct meta.TaskID, values []byte) {
+// add takes the chunk's data with one more record.
+func (in *Intake) add(data []byte) {
 	before := len(in.chunk.Data)
-	in.chunk.Data = batch.AppendRecord(in.chunk.Data, stream, direct, values)
+	in.chunk.Data = data
 	in.chunk.Count++
 	in.taken++
 	in.group.bytes += len(in.chunk.Data) - before
@@ -229,7 +230,7 @@ func (in *Intake) seal() {
 	in.group.Chunks = append(in.group.Chunks, done)
 	in.chunk = acker.Chunk{Data: in.chunk.Data[:0], IDs: in.chunk.IDs[:0]}
 	if cap(in.chunk.Data) > 1<<20 {
-		in.chunk.Data, in.scratch = nil, nil
+		in.chunk.Data = nil
 	}
 }
 

@@ -71,6 +71,10 @@ type Outbox struct {
 	// spilled is when every channel last had its chance to send.
 	spilled time.Time
 
+	// timeField is where the records of timed have their event time.
+	timed     *Stream
+	timeField int
+
 	noted *[]meta.TaskID
 	view  Tuple
 	views arena
@@ -107,6 +111,9 @@ type Address struct {
 	// Noted, if set, gains the tasks to which the tuple is sent.
 	Noted *[]meta.TaskID
 }
+
+// Plain returns the default stream, or nil if there is none or it is direct.
+func (o *Outbox) Plain() *Stream { return o.plain }
 
 // EmitPlain emits the count values in Scratch on the default stream.
 func (o *Outbox) EmitPlain(count int) error {

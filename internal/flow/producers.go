@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spate-stream/spate/internal/batch"
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/rpc"
 )
@@ -123,7 +124,7 @@ func (in *Intake) Offer(ctx context.Context, offer Offer) (Ticket, error) {
 		}
 	}
 	for _, values := range offer.Records[ticket.Repeats:] {
-		in.add("", 0, values)
+		in.add(batch.AppendRecord(in.chunk.Data, "", 0, values))
 	}
 	ticket.Accepted = in.whenAccepted()
 	return ticket, nil

@@ -10,7 +10,7 @@ import (
 )
 
 // fileBytes is the size past which a run goes on in another file.
-const fileBytes = 8 << 20
+const fileBytes = 4 << 20
 
 // A Run is files that hold each key at most once, in order of shard: the changes
 // of one checkpoint, or a merge of runs. A task's state is runs, oldest first.

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/spate-stream/spate/internal/fault"
 	"github.com/spate-stream/spate/internal/meta"
 	"github.com/spate-stream/spate/internal/pki"
@@ -20,6 +22,10 @@ import (
 
 const firstRetry, lastRetry = 10 * time.Millisecond, 250 * time.Millisecond
 
+// maxStoring bounds the bytes of state that are on their way to the masters, but for one
+// file. With more, their hashing and writing takes the cores from tasks on the same machines.
+const maxStoring = 4 << 20
+
 // A node is the worker's way to its cluster. It is a worker.Masters.
 type node struct {
 	target      rpc.Target
@@ -28,6 +34,11 @@ type node struct {
 	credentials *pki.Credentials
 	// refusal says why the cluster takes no more dead letters or state, while it does not.
 	refusal atomic.Pointer[string]
+	storing *semaphore.Weighted
+}
+
+func newNode(target rpc.Target, logger *slog.Logger) *node {
+	return &node{target: target, logger: logger, storing: semaphore.NewWeighted(maxStoring)}
 }
 
 // call repeats a call until it has an answer that another try would not change.
@@ -68,6 +79,11 @@ func (n *node) Keep(ctx context.Context, letters []meta.Letter) (meta.LetterFile
 
 // Put stores a file of managed state, and keeps it for as long as ctx lasts.
 func (n *node) Put(ctx context.Context, data []byte) (meta.Hash, error) {
+	weight := min(int64(len(data)), maxStoring)
+	if err := n.storing.Acquire(ctx, weight); err != nil {
+		return "", err
+	}
+	defer n.storing.Release(weight)
 	hash := meta.HashOf(data)
 	_, err := persist(ctx, func() (meta.Hash, error) { return hash, n.noteRefusal(workerapi.PutState(ctx, n.target, hash, data)) })
 	if err == nil {

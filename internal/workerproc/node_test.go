@@ -33,7 +33,7 @@ func TestAFileIsKeptWhileItsContextLasts(t *testing.T) {
 			}
 			return rpc.Empty{}, rpc.Errorf(rpc.Unavailable, "no majority")
 		})
-		n := &node{target: rpc.Target{Client: &http.Client{Transport: inProcess{mux}}, URL: "http://node"}}
+		n := newNode(rpc.Target{Client: &http.Client{Transport: inProcess{mux}}, URL: "http://node"}, nil)
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		if _, err := n.Put(ctx, data); err != nil {

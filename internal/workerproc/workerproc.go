@@ -55,7 +55,7 @@ func Run(ctx context.Context, stop context.CancelCauseFunc, program *topology.Pr
 	if err := tap.Install(program); err != nil {
 		return err
 	}
-	n := &node{target: caller.Target, logger: logger}
+	n := newNode(caller.Target, logger)
 	cfg, err := n.join(ctx, program)
 	if cfg.Endpoint != nil {
 		defer cfg.Endpoint.Close()
