@@ -19,7 +19,7 @@ import (
 const (
 	chunkBytes = 32 << 10
 	// A group is what one sync of the log covers, so a logged spout's is larger.
-	groupBytes, loggedGroupBytes = 128 << 10, 2 << 20
+	groupBytes, loggedGroupBytes = 256 << 10, 2 << 20
 	maxCursor                    = 64 << 10
 	// A buffer of ownLines bytes shares no cache line with another.
 	ownLines = 256

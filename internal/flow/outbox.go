@@ -20,7 +20,7 @@ const Linger = 5 * time.Millisecond
 const MinBatch = 128
 
 // maxAcks bounds the acks that wait for a flush.
-const maxAcks = 4096
+const maxAcks = 512
 
 // maxError bounds the text of a failure.
 const maxError = 4096
