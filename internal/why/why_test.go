@@ -134,11 +134,11 @@ func TestAStallIsSoonNotHealthyAndAHabitIsNoStall(t *testing.T) {
 		"times to the minute":  {strings.Repeat("h", 130), func(s *second) { s.mark(s.n/60*60, time.Second) }},
 		"a dense backlog":      {strings.Repeat("h", 30), func(s *second) { s.mark(1+s.n/6, 0) }},
 	} {
-		var got string
+		var got []byte
 		for _, d := range diagnose(9+len(c.want), c.edit)[9:] {
-			got += string(d.Health[:1])
+			got = append(got, d.Health[0])
 		}
-		if got != c.want {
+		if string(got) != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
